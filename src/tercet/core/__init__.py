@@ -1,0 +1,1 @@
+"""What every estimator shares: the contract, parameter rules, losses, progress."""

@@ -1,0 +1,80 @@
+"""How kernels read a table in place, whatever its dtypes, memory order or sparsity."""
+
+import numpy as np
+
+from tercet.runtime import simd
+from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.structs import Struct
+
+
+class Cells(Struct):
+    """Dense: where each feature lives in memory. Sparse: CSR arrays. Valid while its table is."""
+
+    n_rows: int
+    is_sparse: bool
+    address: np.ndarray  # per feature: of its first value
+    stride: np.ndarray  # per feature: bytes between rows
+    itemsize: np.ndarray  # per feature: 4 or 8
+    rows: np.ndarray  # the stored rows that a view shows; empty for all of them
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
+
+
+@inline
+def _copy(cells: Cells, feature: int, start: int, count: int, out: np.ndarray, dtype: type) -> None:
+    address, stride, rows = cells.address[feature], cells.stride[feature], cells.rows
+    if len(rows):
+        for i in range(count):
+            out[i] = simd.array_at(address + rows[start + i] * stride, 1, dtype)[0]
+    else:
+        for i in range(count):
+            out[i] = simd.array_at(address + (start + i) * stride, 1, dtype)[0]
+
+
+@helper
+def read_feature(cells: Cells, feature: int, start: int, count: int, out: np.ndarray) -> None:
+    """out[i] = the feature in row start + i. For dense tables."""
+    if cells.itemsize[feature] == 4:
+        _copy(cells, feature, start, count, out, np.float32)
+    else:
+        _copy(cells, feature, start, count, out, np.float64)
+
+
+@helper
+def read_rows(cells: Cells, start: int, count: int, slots: np.ndarray, tile: np.ndarray) -> None:
+    """tile[i, slots[f]] = feature f in row start + i, for each f whose slot is not -1."""
+    if cells.is_sparse:
+        for i in range(count):
+            for slot in range(tile.shape[1]):
+                tile[i, slot] = 0
+            for entry in range(cells.indptr[start + i], cells.indptr[start + i + 1]):
+                slot = slots[cells.indices[entry]]
+                if slot >= 0:
+                    tile[i, slot] = cells.data[entry]
+        return
+    for feature in range(len(slots)):
+        slot = slots[feature]
+        if slot >= 0:
+            for i in range(count):
+                row = cells.rows[start + i] if len(cells.rows) else start + i
+                address = cells.address[feature] + row * cells.stride[feature]
+                if cells.itemsize[feature] == 4:
+                    tile[i, slot] = simd.array_at(address, 1, np.float32)[0]
+                else:
+                    tile[i, slot] = simd.array_at(address, 1, np.float64)[0]
+
+
+@kernel
+def holds_infinity(address: int, count: int, itemsize: int) -> bool:
+    """Whether any of `count` consecutive floats is infinite."""
+    found = False
+    if itemsize == 4:
+        singles = simd.array_at(address, count, np.float32)
+        for i in range(count):
+            found |= simd.absolute(singles[i]) == np.float32(np.inf)
+    else:
+        doubles = simd.array_at(address, count, np.float64)
+        for i in range(count):
+            found |= simd.absolute(doubles[i]) == np.inf
+    return found

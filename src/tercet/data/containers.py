@@ -1,0 +1,107 @@
+"""The caller's X, whatever holds it: its shape, its names and its columns."""
+
+import collections
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tercet.data.columns import as_floats, library_of
+
+
+@dataclass(frozen=True)
+class Input:
+    """Either `numbers` (a 2-D float array or a CSR array) or `columns` of any kind."""
+
+    n_rows: int
+    n_columns: int
+    names: list[str] | None  # only where every name is text
+    numbers: Any = None
+    columns: list[Any] | None = None
+
+
+def open_input(X: Any) -> Input:
+    opened = _open(X)
+    for count, unit in (opened.n_rows, "sample"), (opened.n_columns, "feature"):
+        if count == 0:
+            shape = opened.n_rows, opened.n_columns
+            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    if opened.names and len(set(opened.names)) < opened.n_columns:
+        name = collections.Counter(opened.names).most_common(1)[0][0]
+        raise ValueError(f"X has more than one column named {name!r}")
+    return opened
+
+
+def _open(X: Any) -> Input:
+    if isinstance(X, np.ndarray):
+        return _open_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
+    if sparse.issparse(X):
+        return _open_sparse(X, None)
+    library = library_of(X)
+    if library == "pyarrow" and hasattr(X, "schema"):
+        import polars as pl
+
+        X, library = pl.from_arrow(X), "polars"
+    if library == "polars" and hasattr(X, "collect"):
+        raise TypeError("X is a LazyFrame: pass X.collect()")
+    if library == "polars" and hasattr(X, "columns"):
+        return Input(X.height, X.width, X.columns, columns=X.get_columns())
+    if library == "pandas" and X.ndim == 2:
+        return _open_pandas(X)
+    array = np.asarray(X)
+    # NumPy turns the numbers in rows of mixed values into text.
+    return _open_array(np.array(X, object) if array.dtype.kind in "US" else array)
+
+
+def _require_two_axes(X: Any) -> None:
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but its shape is {X.shape}. Reshape your "
+            "data: X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row"
+        )
+
+
+def _open_array(X: np.ndarray, names: list[str] | None = None) -> Input:
+    _require_two_axes(X)
+    if X.dtype.kind in "fiubc":
+        return Input(X.shape[0], X.shape[1], names, as_floats(X))
+    if X.dtype.kind == "V":
+        raise TypeError("X is a structured array: pass a data frame or a plain array")
+    columns = [_numbers_if_possible(column) if X.dtype.kind in "US" else column for column in X.T]
+    return Input(X.shape[0], X.shape[1], names, columns=columns)
+
+
+def _numbers_if_possible(text: np.ndarray) -> np.ndarray:
+    """In an array of strings, numbers have no other way to appear."""
+    try:
+        return text.astype(np.float64)
+    except ValueError:
+        return text
+
+
+def _open_sparse(X: Any, names: list[str] | None) -> Input:
+    _require_two_axes(X)
+    rows = sparse.csr_array(X)
+    rows.data = np.ascontiguousarray(as_floats(rows.data), np.float64)
+    rows.check_format()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return Input(X.shape[0], X.shape[1], names, rows)
+
+
+def _open_pandas(frame: Any) -> Input:
+    labels = frame.columns.tolist()
+    texts = [isinstance(label, str) for label in labels]
+    if any(texts) and not all(texts):
+        raise TypeError(
+            "Only some of X's column names are text: set X.columns = X.columns.map(str)"
+        )
+    names = labels if any(texts) else None
+    dtypes = set(frame.dtypes.tolist())
+    if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiu" for d in dtypes):
+        return _open_array(frame.to_numpy(), names)
+    if dtypes and all(str(getattr(d, "fill_value", None)) in ("0", "0.0", "False") for d in dtypes):
+        return _open_sparse(frame.astype("Sparse[float64, 0]").sparse.to_coo(), names)
+    return Input(len(frame), len(labels), names, columns=[series for _, series in frame.items()])

@@ -1,0 +1,1 @@
+"""Bagging, forests, AdaBoost, voting and stacking."""

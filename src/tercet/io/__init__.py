@@ -1,0 +1,1 @@
+"""Model files, ONNX export and table reading."""

@@ -1,0 +1,1 @@
+"""Logistic regression, ridge and the linear SVM, with their solvers."""

@@ -1,0 +1,1 @@
+"""The forest format with its prediction, and the single-tree learners."""
