@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from sklearn import metrics as peer
+
+from tercet.core.metrics import get_metric
+
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.random(200)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("k", [2, 4])
+def test_classification_metrics_equal_scikit_learns(k, weights):
+    y, p = RNG.integers(k, size=200), RNG.dirichlet(np.ones(k), 200)
+    guess, score, w = p.argmax(axis=1), p[:, 1] if k == 2 else p, {"sample_weight": weights}
+    expected = {
+        None: peer.log_loss(y, p, **w),
+        "accuracy": peer.accuracy_score(y, guess, **w),
+        "balanced_accuracy": peer.balanced_accuracy_score(y, guess, **w),
+        "f1": peer.f1_score(y, guess, average="binary" if k == 2 else "macro", **w),
+        "roc_auc": peer.roc_auc_score(y, score, multi_class="ovr", **w),
+        "average_precision": peer.average_precision_score(y, score, **w),
+        "brier": peer.brier_score_loss(y, score, **w),
+        "neg_log_loss": -peer.log_loss(y, p, **w),
+    }
+    for name, value in expected.items():
+        assert get_metric(name, np.array(list("abcd")[:k]))(y, p, weights) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_regression_metrics_equal_scikit_learns(weights):
+    y, values = RNG.normal(size=(2, 200))
+    for name, function in {
+        None: peer.root_mean_squared_error,
+        "mse": peer.mean_squared_error,
+        "mae": peer.mean_absolute_error,
+        "r2": peer.r2_score,
+        "explained_variance": peer.explained_variance_score,
+    }.items():
+        expected = function(y, values, sample_weight=weights)
+        assert get_metric(name, None)(y, values, weights) == pytest.approx(expected)
+
+
+def test_a_scorer_sees_the_original_labels_and_its_loss_is_negated():
+    metric = get_metric(
+        peer.make_scorer(peer.recall_score, pos_label="no"), np.array(["no", "yes"])
+    )
+    y, p = np.array([0, 0, 1]), np.array([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7]])
+    assert (metric(y, p), metric.loss(y, p)) == (0.5, -0.5)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "rsme"])
+def test_a_wrong_name_lists_the_choices(name):
+    with pytest.raises(ValueError, match="not a metric for regression: choose rmse"):
+        get_metric(name, None)
