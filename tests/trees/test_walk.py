@@ -1,0 +1,100 @@
+"""Prediction on random forests of every kind of node, against a recursive walk."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from tercet.data.containers import open_input
+from tercet.data.encoding import learn_table
+from tercet.trees import forest as fmt
+from tercet.trees.paths import ancestry, paths_to
+from tercet.trees.walk import add_predictions, leaves
+
+pytestmark = pytest.mark.kernels
+WIDTH, LEVELS = 6, 200
+
+
+def random_tree(rng, flags, outputs):
+    nodes, open_nodes, sets = [None], [0], []
+    for _ in range(rng.integers(25)):
+        node = open_nodes.pop(rng.integers(len(open_nodes)))
+        feature, flag = rng.integers(WIDTH), rng.choice(flags)
+        threshold = len(sets) if flag & fmt.BY_SET else rng.integers(LEVELS)
+        if flag & fmt.BY_SET:
+            sets.append(np.flatnonzero(rng.random(LEVELS) < rng.choice([0, 0.5, 0.9])))
+        nodes[node] = threshold, len(nodes) - node, feature << fmt.FLAG_BITS | flag
+        open_nodes += [len(nodes), len(nodes) + 1]
+        nodes += [None, None]
+    for row, node in enumerate(open_nodes):
+        nodes[node] = 0, row, fmt.LEAF
+    shape = len(open_nodes), outputs
+    return fmt.Forest(
+        np.array(nodes, fmt.NODE),
+        rng.random(len(nodes)),
+        rng.normal(size=shape) * (rng.random(shape) < 0.6),
+        np.array([0, len(nodes)]),
+        rng.integers(2, size=1),
+        np.cumsum([0, *map(len, sets)]),
+        np.concatenate([[], *sets]).astype(np.int32),
+    )
+
+
+def naive_walk(forest, node, row):
+    """The answer, and the path along the heavier branches."""
+    threshold, child, test = forest.nodes[node].tolist()
+    if test & fmt.LEAF:
+        return forest.values[child], [node]
+    value, left = row[test >> fmt.FLAG_BITS], node + child
+    if np.isnan(value) and test & fmt.MISSING_BOTH:
+        cover = forest.cover[left : left + 2]
+        answers, paths = zip(*(naive_walk(forest, left + s, row) for s in (0, 1)), strict=True)
+        return cover @ np.array(answers) / cover.sum(), [node, *paths[cover.argmax()]]
+    if np.isnan(value):
+        goes_left = test & fmt.MISSING_LEFT
+    else:
+        goes_left = value in forest.codes_in_set(node) if test & fmt.BY_SET else value <= threshold
+    answer, path = naive_walk(forest, left + (not goes_left), row)
+    return answer, [node, *path]
+
+
+CONTAINERS = {
+    "float64": lambda X: X,
+    "float32": lambda X: X.astype(np.float32),
+    "fortran": np.asfortranarray,
+    "frame": lambda X: pd.DataFrame(X).astype({0: np.float32}),
+    "sparse": sparse.csr_array,
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize(("n_rows", "n_trees"), [(1, 300), (7, 50), (800, 2)])
+@pytest.mark.parametrize(("flags", "outputs"), [([0, 4], 1), ([0, 2, 4, 6, 8, 10], 3)])
+def test_walk_equals_its_naive_twin(container, n_rows, n_trees, flags, outputs):
+    rng = np.random.default_rng(n_rows)
+    forest = fmt.join([random_tree(rng, flags, outputs) for _ in range(n_trees)])
+    X = rng.integers(LEVELS, size=(n_rows, WIDTH)) * rng.choice([0, 1, 1, np.nan], (n_rows, WIDTH))
+    order = rng.permutation(n_rows)
+    table = learn_table(open_input(CONTAINERS[container](X))).take(order)
+    out, reached = np.zeros((n_rows, outputs + 1)), leaves(forest, table)
+    add_predictions(forest, table, out, last_tree=1)
+    add_predictions(forest, table, out, first_tree=1)
+    expected, paths = np.zeros_like(out), paths_to(forest, reached)
+    for i, row in enumerate(X[order]):
+        visited = []
+        for tree, first in enumerate(forest.tree_output):
+            answer, path = naive_walk(forest, forest.tree_start[tree], row)
+            expected[i, first : first + outputs] += answer
+            assert reached[i, tree] == path[-1]
+            visited += path
+        assert paths.indices[paths.indptr[i] : paths.indptr[i + 1]].tolist() == visited
+    np.testing.assert_allclose(out, expected, atol=1e-12)
+
+
+def test_a_chain_counts_as_one_split():
+    leaf = 0, 0, fmt.LEAF
+    nodes = np.array([(0, 1, 0), leaf, (1, 1, fmt.CONTINUES), leaf, leaf], fmt.NODE)
+    forest = fmt.Forest(nodes, np.ones(5), np.ones((1, 1)), np.array([0, 5]), np.array([0]))
+    parent, depth = ancestry(forest)
+    assert parent.tolist() == [-1, 0, 0, 0, 0]
+    assert depth.max() == 1
