@@ -1,0 +1,85 @@
+"""Arrays in a model file: their types as text, and their bytes in planes.
+
+An array is stored as the first byte of every item, then the second, and so on. Bytes of one
+significance are alike, so they compress better and faster side by side.
+"""
+
+import math
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from tercet.data.stored import require
+from tercet.runtime.threads import parallel_ranges
+
+PLAIN_TYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[\w{1,2}\]")
+BYTES_PER_TASK = 1 << 19
+
+
+def _dtype(description: Any) -> np.dtype:
+    """From a plain type's text, or a list of [field name, plain type]."""
+    fields = [("", description)] if isinstance(description, str) else list(map(tuple, description))
+    is_plain = fields and all(PLAIN_TYPE.fullmatch(text) for _, text in fields)
+    require(is_plain, f"arrays of type {description!r:.80} are not supported")
+    return np.dtype(description if isinstance(description, str) else fields)
+
+
+def _bytes_by_item(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize)
+
+
+def _copy(target: np.ndarray, source: np.ndarray) -> None:
+    """Copies items by bytes, in pieces that stay in the cache while they are transposed."""
+
+    def piece(start: int, stop: int) -> None:
+        target[start:stop] = source[start:stop]
+
+    parallel_ranges(piece, len(source), max(1, BYTES_PER_TASK // source.shape[1]))
+
+
+class ArrayWriter:
+    def __init__(self) -> None:
+        self._arrays: list[np.ndarray] = []
+        self._size = 0
+
+    def add(self, array: np.ndarray) -> dict[str, Any]:
+        """Returns what `ArrayReader.take` needs to find it again."""
+        little = array.dtype.newbyteorder("<")
+        description = little.descr if little.names else little.str
+        entry = {"dtype": description, "shape": list(array.shape), "offset": self._size}
+        self._arrays.append(np.ascontiguousarray(array, _dtype(description)))
+        self._size += self._arrays[-1].nbytes
+        return entry
+
+    def finish(self) -> np.ndarray:
+        stream, start = np.empty(self._size, np.uint8), 0
+        for array in self._arrays:
+            planes = stream[start : start + array.nbytes].reshape(array.itemsize, -1)
+            _copy(planes.T, _bytes_by_item(array))
+            start += array.nbytes
+        return stream
+
+
+class ArrayReader:
+    def __init__(self, stream: np.ndarray) -> None:
+        self._stream = stream
+        self._unclaimed = len(stream)  # so that many entries cannot multiply the same bytes
+
+    def take(self, entry: dict[str, Any]) -> np.ndarray:
+        dtype, shape, start = _dtype(entry["dtype"]), entry["shape"], entry["offset"]
+        sizes_fit = len(shape) <= 8 and all(type(n) is int and n >= 0 for n in [start, *shape])
+        require(sizes_fit, "an array's shape is invalid")
+        size = math.prod(shape) * dtype.itemsize
+        self._unclaimed -= size
+        is_inside = self._unclaimed >= 0 and start + size <= len(self._stream)
+        require(is_inside, "an array lies outside the file")
+        array = np.empty(shape, dtype)
+        planes = self._stream[start : start + size].reshape(dtype.itemsize, -1)
+        _copy(_bytes_by_item(array), planes.T)
+        if dtype.kind == "b":
+            require((_bytes_by_item(array) <= 1).all(), "a boolean is neither true nor false")
+        if dtype.kind == "U":
+            require((array.reshape(-1).view("<u4") <= sys.maxunicode).all(), "text is invalid")
+        return array
