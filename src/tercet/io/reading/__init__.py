@@ -1,0 +1,1 @@
+"""The parts of the table reader: each format to cells, and cells to typed columns."""

@@ -1,0 +1,102 @@
+"""One sheet of a workbook, as the text of its cells, so that it is typed as a CSV file is."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+import fastexcel
+import polars as pl
+
+from tercet.io.reading.cells import Cells, Request, line_numbers
+from tercet.io.reading.header import SAMPLE_ROWS, Record, find_header
+from tercet.io.reading.limits import MAX_SHEET_CELLS, check_growth
+from tercet.io.reading.messages import ReadError, listed, note, quoted
+from tercet.io.reading.names import column_names, loose
+from tercet.io.reading.source import COPY_BYTES, File
+
+FAR_COLUMN = re.compile(rb"""\sr=["']([A-Z]{2,3})\d""")
+FAR_ROW = re.compile(rb"""\sr=["'][A-Z]+(\d{4,9})""")
+BOTH_WAYS: tuple[fastexcel.DType, ...] = "string", "float"
+DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PanicException, zipfile.BadZipFile, zlib.error)
+
+
+def read_workbook(file: File, request: Request) -> Iterator[Cells]:
+    options, data = request.options, file.read()
+    try:
+        if data.startswith(b"PK"):
+            _check_size(data)
+        sheet = _choose_sheet(fastexcel.read_excel(data), options.sheet)
+    except (*DAMAGE, EOFError, RuntimeError, UnicodeError) as error:
+        raise ReadError(
+            f"The file is not a readable workbook ({quoted(error)}): "
+            "save it again, or unpack it if it is a zip archive"
+        ) from None
+    cells = Cells(sheet, line_numbers(1, sheet.height), "row")
+    cells = cells.filter(~cells.lines.is_in(list(options.skip)))
+    top = cells.frame.head(SAMPLE_ROWS + (options.header or 0)).fill_null("").rows()
+    records = [Record(line, list(row)) for line, row in zip(cells.lines, top, strict=False)]
+    header = find_header(records, request, "row")
+    labels = header.cells if header else [""] * sheet.width
+    cells = cells.filter(cells.lines > (header.line if header else 0))
+    names = column_names(labels, options.rename_duplicates)
+    unnamed = [name for name, label in zip(names, labels, strict=True) if not label.strip()]
+    frame = pl.DataFrame(dict(zip(names, cells.frame, strict=True)))
+    yield Cells(frame, cells.lines, "row", unnamed=unnamed)
+
+
+def _check_size(data: bytes) -> None:
+    """A sheet is loaded as one rectangle, so a single far cell could take all memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        check_growth(sum(m.file_size for m in members), len(data), "bytes", "save it as CSV")
+        for member in members:
+            if "worksheets/" in member.filename:
+                with archive.open(member) as sheet:
+                    _check_extent(sheet)
+
+
+def _check_extent(sheet: File) -> None:
+    width, height, text = 26, 999, b""
+    while chunk := sheet.read(COPY_BYTES):
+        text = text[-32:] + chunk
+        for letters in set(FAR_COLUMN.findall(text)):
+            width = max(width, sum((c - 64) * 26**k for k, c in enumerate(reversed(letters))))
+        height = max([height, *map(int, set(FAR_ROW.findall(text)))])
+    if width * height > MAX_SHEET_CELLS:
+        raise ReadError(
+            f"A sheet spans {height:,} rows and {width:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells: delete stray cells far from the table, or save it as CSV"
+        )
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> pl.DataFrame:
+    names = book.sheet_names
+    if wanted is not None:
+        by_name = {loose(name): name for name in names}
+        by_number = {str(number): name for number, name in enumerate(names, 1)}
+        choices = by_name | by_number if isinstance(wanted, int) else by_number | by_name
+        if (name := choices.get(loose(str(wanted)))) is None:
+            raise ReadError(f"There is no sheet {quoted(wanted)}: --sheet takes {listed(names)}")
+        return _sheet_text(book, name)
+    for name in names:
+        outline = book.load_sheet(name, header_row=None, n_rows=1, dtypes="string")
+        if outline.visible == "visible" and outline.width:
+            if others := [other for other in names if other != name]:
+                note(f"Read the sheet {quoted(name)}; --sheet chooses {listed(others)}")
+            return _sheet_text(book, name)
+    raise ReadError("The file is empty")
+
+
+def _sheet_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    """fastexcel rounds numbers when it turns them into text, so they are read a second time."""
+    text, numbers = (
+        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        for dtype in BOTH_WAYS
+    )
+    columns = []
+    for written, exact in zip(text, numbers, strict=True):
+        was_rounded = (written.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        columns.append(exact.cast(pl.String).zip_with(was_rounded, written))
+    return pl.DataFrame(columns)
