@@ -69,6 +69,12 @@ class Estimator(Stored, BaseEstimator):
             if rule := self._rules.get(name) or COMMON_RULES.get(name):
                 rule.check(name, getattr(self, name))
 
+    def _refuse_changed(self, needed: str, *names: str) -> None:
+        """Raises if any of these options, which would have no effect, is not at its default."""
+        for name in names:
+            if getattr(self, name) != _parameters(type(self).__init__)[name].default:
+                raise ValueError(f"{name} has no effect without {needed}")
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the table X, the target y and optional row weights."""
         return self.fit_dataset(self._ingest(X, y, sample_weight))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tercet.data.containers import open_input
-from tercet.data.encoding import learn_table
+from tercet.data.encoding import encode_table, learn_table
 from tercet.data.table import Table
 from tercet.data.targets import keep_used, read_labels, read_numbers, read_weights
 
@@ -77,6 +77,16 @@ class Dataset:
             rows=rows if self.rows is None else self.rows[rows],
         )
 
+    def under_classes(self, classes: np.ndarray | None) -> "Dataset":
+        """For scoring a model of those classes: y as positions in them, less rows of any other."""
+        if classes is None or self.classes is None or classes is self.classes:
+            return self
+        position = {label: index for index, label in enumerate(classes.tolist())}
+        y = np.array([position.get(label, -1) for label in self.classes.tolist()], np.int32)[self.y]
+        known = np.flatnonzero(y >= 0)
+        view = self if len(known) == len(y) else self.take(known)
+        return replace(view, y=y[known], classes=classes, parent=self.root)
+
     def with_weights(self, weights: np.ndarray) -> "Dataset":
         """A view with other weights, and without the rows whose weight is 0."""
         return self._reweighted(weights, _repeats(weights))
@@ -141,3 +151,20 @@ def ingest(
         weights = None
     table = learn_table(source, categorical_features, kept, n_jobs)
     return Dataset(table, target, classes, weights, _repeats(weights), X, length, kept)
+
+
+def ingest_like(training: Dataset, X: Any, y: Any, sample_weight: Any, suffix: str) -> Dataset:
+    """Further rows under a training set's schema. `suffix` ends the arguments' names in errors."""
+    table = encode_table(training.table.schema, X, model=f"X{suffix}'s model")
+    length, name, classes = table.n_rows, f"y{suffix}", None
+    if training.classes is None:
+        target = read_numbers(y, length, name)
+    else:
+        classes, target = read_labels(y, length, name)
+        if not set(classes.tolist()) & set(training.classes.tolist()):
+            raise ValueError(
+                f"{name} holds none of the classes in y, such as {training.classes[0]}"
+            )
+    data = Dataset(table, target, classes, source=X, source_length=length)
+    weights = read_weights(sample_weight, length, f"sample_weight{suffix}")
+    return data if weights is None else data.with_weights(weights)

@@ -1,0 +1,41 @@
+"""What "auto" means. The tuned values were chosen over many tables, never for one."""
+
+import math
+from typing import Any
+
+MOST_ROUNDS = 10_000
+PLAIN_ROUNDS = 100
+
+
+def plain_settings(n_rows: int) -> dict[str, Any]:
+    """For a given number of rounds: the values that other libraries start from."""
+    return {
+        "learning_rate": 0.1,
+        "max_leaf_nodes": 31,
+        "min_samples_leaf": max(1, min(20, n_rows // 10)),
+        "reg_lambda": 1.0,
+        "subsample": 1.0,
+        "colsample_bytree": 1.0,
+        "colsample_bynode": 1.0,
+        "random_thresholds": False,
+        "max_native_levels": 255,
+    }
+
+
+def tuned_settings(n_rows: int, n_features: int, n_classes: int) -> dict[str, Any]:
+    """For rounds found by early stopping."""
+    return plain_settings(n_rows) | {
+        "learning_rate": 0.04,
+        "subsample": 0.8,
+        "colsample_bynode": 0.5,
+    }
+
+
+def patience(learning_rate: float) -> int:
+    """Slower learning makes a noisier, flatter curve, which needs a longer wait."""
+    return max(10, min(300, math.ceil(2.5 / learning_rate)))
+
+
+def search_folds(n_rows: int) -> tuple[int, int]:
+    """How many folds the rows are cut into, and how many of those look for the number of rounds."""
+    return (5, 5) if n_rows < 3000 else (5, 2) if n_rows < 10_000 else (8, 1)

@@ -1,0 +1,136 @@
+"""The kernels' state for one fit, and the calls that advance it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.boosting.constraints import interaction_sets
+from tercet.boosting.crews import BY_ROWS, assign_members, choose_division, histogram_length
+from tercet.boosting.inputs import Inputs
+from tercet.boosting.layout import count_repeats, describe_features, lay_out_rows
+from tercet.boosting.losses import Loss
+from tercet.boosting.recipe import Recipe
+from tercet.boosting.rounds import REDUCE_SUMS, run_trees
+from tercet.boosting.state import FINISHED_NODE, SPLIT, Features, Member, Settings, Shared
+from tercet.data.dataset import Dataset
+from tercet.data.reduce import Reduce
+from tercet.runtime.callback import callback_to
+from tercet.runtime.structs import aligned_zeros
+from tercet.runtime.team import Team, team_of
+
+NODES_PER_CALL = 1 << 13
+NODES_PER_REDUCE = 8
+LEAST_SHARED_WORK = (
+    6000  # row and bin visits per split, below which a barrier costs more than it saves
+)
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Consecutive trees, with their nodes end to end."""
+
+    sizes: np.ndarray
+    nodes: np.ndarray  # FINISHED_NODE; `left` counts from the tree's root
+    splits: np.ndarray  # SPLIT
+
+
+@dataclass(frozen=True)
+class Engine:
+    fit: Shared
+    members: list[Member]
+    team: Team
+
+    @property
+    def trees_per_call(self) -> int:
+        return len(self.fit.trees)
+
+    def run(self, first: int, last: int, steps: int) -> Trees:
+        """See `run_trees`."""
+        fit = self.fit
+        self.team.run(lambda index: run_trees(index, fit, self.members[index], first, last, steps))
+        if not np.isfinite(fit.sums[:-2]).all():
+            raise ValueError(
+                "The gradients overflowed: scale y and the weights nearer to 1, or lower learning_rate"
+            )
+        sizes = fit.tree_sizes[: last - first].copy()
+        used = np.flatnonzero(np.arange(fit.trees.shape[1]) < sizes[:, None])
+        return Trees(sizes, fit.trees.take(used), fit.splits.take(used))
+
+
+def _settings(
+    recipe: Recipe, loss: Loss, inputs: Inputs, features: Features, n_rows: int
+) -> Settings:
+    return Settings(
+        loss=loss.code,
+        loss_parameters=np.array([loss.parameter, loss.parameter], np.float64),
+        learning_rate=recipe.learning_rate,
+        max_leaves=recipe.most_leaves(n_rows),
+        max_depth=recipe.max_depth or n_rows,
+        min_rows=min(recipe.min_samples_leaf, n_rows + 1),
+        min_hessian=recipe.min_child_weight,
+        min_gain=recipe.gamma,
+        l1=recipe.reg_alpha,
+        l2=recipe.reg_lambda,
+        max_step=recipe.max_delta_step or loss.max_step,
+        subsample=recipe.subsample,
+        tree_share=recipe.colsample_bytree,
+        node_share=recipe.colsample_bynode,
+        random_thresholds=recipe.random_thresholds,
+        category_smoothing=recipe.category_smoothing,
+        max_path_columns=interaction_sets(recipe.interaction_cst, inputs.schema)[1],
+        is_constrained=recipe.reg_alpha > 0 or bool(features.monotonic.any()),
+        seed=recipe.seed % 2**31 << 31,
+    )
+
+
+@contextlib.contextmanager
+def start_engine(
+    inputs: Inputs, parts: list[Dataset], n_outputs: int, loss: Loss, recipe: Recipe, reduce: Reduce
+) -> Iterator[Engine]:
+    """`parts` is the training set, and perhaps a validation set."""
+    features, listed = describe_features(inputs, recipe)
+    counted = count_repeats(parts[0], recipe.min_samples_leaf, reduce)
+    rows = lay_out_rows(inputs.binned, features, parts, counted, recipe.n_jobs)
+    settings = _settings(recipe, loss, inputs, features, counted[1])
+    n_rows, n_nodes, length = (
+        len(rows.targets),
+        2 * settings.max_leaves,
+        histogram_length(features, listed),
+    )
+    n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
+    batch = NODES_PER_REDUCE if reduce else 1
+    sums, outbox = (
+        np.zeros(2 * n_outputs + 2),
+        np.zeros((2 * batch if reduce else 0, length), np.int64),
+    )
+
+    def exchange(request: int) -> None:
+        assert reduce is not None
+        reduce(sums if request == REDUCE_SUMS else outbox[:request])
+
+    work = n_rows * len(features.usable) // 10 + length
+    n_jobs = recipe.n_jobs if work > LEAST_SHARED_WORK or n_outputs > 1 else 1
+    with team_of(n_jobs) as team, callback_to(exchange) as address:
+        fit = Shared(
+            features=features,
+            rows=rows,
+            settings=settings,
+            signals=team.signals,
+            scores=aligned_zeros((n_outputs, n_rows), np.float64),
+            slopes=aligned_zeros((n_outputs, n_rows, 2), np.float32),
+            bag=rows.training.copy(),
+            block_sums=np.zeros((2 * n_outputs + 1, len(rows.block_start) - 1)),
+            sums=sums,
+            losses=np.zeros((n_trees // n_outputs + 1, 2)),
+            trees=aligned_zeros((n_trees, n_nodes), FINISHED_NODE),
+            splits=aligned_zeros((n_trees, n_nodes), SPLIT),
+            tree_sizes=np.zeros(n_trees, np.int64),
+            leaf_of_row=np.zeros((n_outputs, n_rows), np.int32),
+            batch=batch,
+            outbox=outbox,
+            reduce=address if reduce else 0,
+        )
+        division = BY_ROWS if reduce else choose_division(n_rows, length // 2, n_outputs, team.size)
+        yield Engine(fit, assign_members(fit, inputs.binned, listed, division, team.size), team)

@@ -1,0 +1,166 @@
+"""Each loss, outside the kernels: its link, its valid targets, its best constant and best leaves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tercet.boosting import gradients
+from tercet.boosting.quantiles import leaf_quantiles, quantile
+from tercet.core.links import probabilities
+from tercet.data.dataset import Dataset
+from tercet.data.reduce import Reduce, summed
+
+LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda raw: raw[:, 0],
+    "log": lambda raw: np.exp(raw[:, 0]),
+    "logit": probabilities,
+    "half_logit": lambda raw: probabilities(2 * raw),
+    "softmax": probabilities,
+}
+# A Newton step under a log link is (y - mean) / mean, which one large y can make enormous.
+LOG_LINK_STEP = 2.0
+# As is a log-loss step, up to 1 / p, where a rare class meets a leaf with almost no Hessian.
+LOG_ODDS_STEP = 10.0
+
+
+@dataclass(frozen=True)
+class Loss:
+    code: int  # for the gradient kernel
+    link: str = "identity"
+    parameter: float = 0.0  # the quantile, Huber's delta, or the Tweedie power
+    max_step: float = np.inf
+    report_factor: float = 1.0  # from the kernel's loss to the usual one
+    huber_quantile: float | None = None  # sets Huber's delta afresh each round
+    function: Callable[..., Any] | None = None
+
+    @property
+    def needs_line_search(self) -> bool:
+        """Its curvature is zero or says little, so leaves minimise the loss itself."""
+        return self.code in (gradients.QUANTILE, gradients.HUBER)
+
+    def best_leaves(
+        self,
+        leaves: np.ndarray,
+        size: int,
+        residuals: np.ndarray,
+        weights: np.ndarray,
+        delta: float,
+    ) -> np.ndarray:
+        if self.code == gradients.QUANTILE:
+            return leaf_quantiles(leaves, size, residuals, weights, self.parameter)
+        # Friedman's step from the median, for Huber's loss.
+        medians = leaf_quantiles(leaves, size, residuals, weights, 0.5)
+        pulls = weights * np.clip(residuals - medians[leaves], -delta, delta)
+        return medians + ratio(np.bincount(leaves, pulls, size), np.bincount(leaves, weights, size))
+
+    def slopes(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The user's derivatives at scores of outputs by rows, in that shape."""
+        assert self.function is not None
+        given = raw[0].copy() if len(raw) == 1 else raw.T.copy()
+        answer = self.function(y.copy(), given)
+        try:
+            gradient, hessian = (
+                np.broadcast_to(part, given.shape).astype(float) for part in answer
+            )
+        except (TypeError, ValueError):
+            message = f"loss must return (gradient, hessian), each of shape {given.shape}"
+            raise ValueError(message) from None
+        if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+            raise ValueError("loss returned a gradient or hessian that is NaN or infinite")
+        return gradient.T.reshape(raw.shape), np.maximum(hessian, 0).T.reshape(raw.shape)
+
+
+def ratio(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    return np.divide(
+        numerators, denominators, out=np.zeros(len(numerators)), where=denominators > 0
+    )
+
+
+def classification_loss(name: Any, n_classes: int) -> Loss:
+    link = "logit" if n_classes == 2 else "softmax"
+    if callable(name):
+        return Loss(gradients.CUSTOM, link, function=name)
+    if name == "log_loss":
+        return Loss(
+            gradients.LOG_LOSS if n_classes == 2 else gradients.SOFTMAX,
+            link,
+            max_step=LOG_ODDS_STEP,
+        )
+    if n_classes > 2:
+        raise ValueError(f"loss='exponential' needs two classes, but y has {n_classes}")
+    return Loss(gradients.EXPONENTIAL, "half_logit")
+
+
+def regression_loss(name: Any, alpha: float, huber_delta: float | None, power: float) -> Loss:
+    if callable(name):
+        return Loss(gradients.CUSTOM, function=name)
+    if name == "squared_error":
+        return Loss(gradients.SQUARED, report_factor=2)
+    if name == "absolute_error":
+        return Loss(gradients.QUANTILE, parameter=0.5, report_factor=2)
+    if name == "quantile":
+        return Loss(gradients.QUANTILE, parameter=alpha)
+    if name == "huber":
+        return Loss(
+            gradients.HUBER,
+            parameter=huber_delta or 0,
+            huber_quantile=None if huber_delta else alpha,
+        )
+    return Loss(
+        gradients.TWEEDIE, "log", {"poisson": 1, "gamma": 2}.get(name, power), LOG_LINK_STEP
+    )
+
+
+def check_target(loss: Loss, y: np.ndarray, name: str) -> None:
+    if loss.code == gradients.TWEEDIE and (y <= 0 if loss.parameter == 2 else y < 0).any():
+        wanted = "positive" if loss.parameter == 2 else "zero or positive"
+        raise ValueError(f"This loss needs {name} to be {wanted}, but it holds {y.min():g}")
+
+
+def best_constant(
+    loss: Loss, data: Dataset, offset: np.ndarray | None, reduce: Reduce
+) -> np.ndarray:
+    """The score that every row starts from, per output. `offset` is rows by outputs."""
+    weights, y = data.row_weights(), data.y
+    if data.classes is not None:
+        logs = np.log(summed(np.bincount(y, weights, data.n_classes), reduce))
+        scores = (
+            np.diff(logs) / (1 + (loss.link == "half_logit"))
+            if len(logs) == 2
+            else logs - logs.mean()
+        )
+        return scores if offset is None else np.zeros_like(scores)
+    shift = np.zeros(1) if offset is None else offset[:, 0]
+    if loss.code == gradients.CUSTOM:
+        return np.array([_root_of_gradient(loss, y, weights, shift)])
+    if loss.needs_line_search:
+        return np.array(
+            [
+                quantile(
+                    y - shift, weights, loss.parameter if loss.code == gradients.QUANTILE else 0.5
+                )
+            ]
+        )
+    if loss.code == gradients.SQUARED:
+        total, weight = summed([(weights * (y - shift)).sum(), weights.sum()], reduce)
+        return np.array([total / weight])
+    terms = y * np.exp((1 - loss.parameter) * shift), np.exp((2 - loss.parameter) * shift)
+    observed, expected = summed([(weights * term).sum() for term in terms], reduce)
+    if observed == 0:
+        raise ValueError("This loss needs some y above 0, but all are 0")
+    return np.log([observed / expected])
+
+
+def _root_of_gradient(loss: Loss, y: np.ndarray, weights: np.ndarray, shift: np.ndarray) -> float:
+    from scipy.optimize import brentq
+
+    def slope(constant: float) -> float:
+        return (weights * loss.slopes(y, (np.zeros((1, len(y))) + shift + constant))[0]).sum()
+
+    downhill = -np.sign(slope(0))
+    for reach in 2.0 ** np.arange(64) if downhill else ():
+        if slope(downhill * reach) * downhill >= 0:
+            return brentq(slope, 0, downhill * reach)
+    return 0.0

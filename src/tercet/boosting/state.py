@@ -1,0 +1,187 @@
+"""What the boosting kernels read and write.
+
+A *cell* is two int64: a sum of gradients, and a sum of Hessians above a row count. Both sums are
+in fixed point, so they do not depend on the order of the rows, the threads or the workers.
+A histogram is a run of *lines* of four cells: one bin of each of the four features in a *group*,
+so that a split search adds whole lines. Line 0 holds totals.
+
+A *crew* is the threads that grow one tree together. Its members share the rows or the features;
+with several classes each thread may be a crew of its own.
+"""
+
+import numpy as np
+
+from tercet.data.byte_codes import SET_BYTES
+from tercet.runtime.compiler import inline
+from tercet.runtime.structs import Struct
+
+GROUP = 4
+LINE = 2 * GROUP
+OWN_TOTAL, TOTAL = 0, 2  # in line 0: this member's rows, and all rows
+CHUNK = 1024  # rows that go through the histogram loops together
+BLOCK = 1024  # rows whose losses are summed together, whatever the threads
+
+SPLIT = np.dtype(
+    [
+        ("gain", "f8"),  # 0: no split
+        ("feature", "i8"),
+        ("cut", "i8"),  # the last bin that goes left
+        ("missing_left", "i8"),
+        ("left_gradient", "i8"),
+        ("left_weight", "i8"),
+        ("left_bins", "u1", SET_BYTES),  # of a category
+    ]
+)
+GROWING_NODE = np.dtype(
+    [
+        *[(name, "i8") for name in ("gradient", "weight", "depth", "parent", "left", "seed")],
+        ("slot", "i8"),  # of its histogram, or -1
+        ("first_word", "i8"),
+        ("n_words", "i8"),
+        ("label", "i8"),  # what `label_of_row` holds for its rows
+        ("position", "i8"),  # in the finished tree, or -1
+        ("searchable", "i8"),
+        *[(name, "f8") for name in ("value", "lowest", "highest")],
+    ]
+)
+FINISHED_NODE = np.dtype([("left", "i8"), ("value", "f8"), ("rows", "f8")])
+UNITS = np.dtype([(name, "f8") for name in ("gradient", "hessian", "l1", "l2", "least_hessian")])
+
+
+@inline
+def cell_of_lane(lane: int) -> int:
+    """Where a lane's cell starts in a line. This order needs no shuffle across 128-bit halves."""
+    return (lane & 1) * 4 + (lane & 2)
+
+
+class Features(Struct):
+    n_bins: np.ndarray
+    default_bin: np.ndarray
+    is_category: np.ndarray
+    output: np.ndarray  # the only output whose trees may use it, or -1
+    usable: np.ndarray  # the features that may be split on
+    dense: np.ndarray  # the feature in each byte of `by_row`
+    monotonic: np.ndarray  # -1, 0 or 1
+    column: np.ndarray  # the user's column that it comes from
+    interactions: np.ndarray  # sets by columns: those that may share a path
+
+
+class Rows(Struct):
+    """Training rows, padding up to a whole word, then validation rows. Padding has weight 0."""
+
+    by_row: np.ndarray
+    columns: np.ndarray
+    column_of: np.ndarray
+    listed_start: np.ndarray
+    listed_rows: np.ndarray
+    listed_bins: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray  # per repeat
+    repeats: np.ndarray  # empty: all 1
+    present: np.ndarray  # bit masks: not padding
+    training: np.ndarray  # bit masks
+    block_start: np.ndarray
+    n_training_blocks: int
+    count_bits: int
+
+
+class Settings(Struct):
+    loss: int
+    loss_parameters: np.ndarray
+    learning_rate: float
+    max_leaves: int
+    max_depth: int
+    min_rows: int
+    min_hessian: float
+    min_gain: float
+    l1: float
+    l2: float
+    max_step: float
+    subsample: float
+    tree_share: float
+    node_share: float
+    random_thresholds: bool
+    category_smoothing: float
+    max_path_columns: int  # 0: any number
+    is_constrained: bool  # the plain gain formula does not apply
+    seed: int
+
+
+class Shared(Struct):
+    features: Features
+    rows: Rows
+    settings: Settings
+    signals: np.ndarray
+    scores: np.ndarray  # outputs by rows
+    slopes: np.ndarray  # outputs by rows by (gradient, Hessian)
+    bag: np.ndarray  # bit masks: the rows that this round trains on
+    block_sums: np.ndarray
+    sums: np.ndarray  # per output |gradient| and Hessian, then training and validation loss
+    losses: np.ndarray  # per round of one call
+    trees: np.ndarray  # FINISHED_NODE, per tree of one call
+    splits: np.ndarray  # SPLIT, beside `trees`
+    tree_sizes: np.ndarray
+    leaf_of_row: np.ndarray  # outputs by rows, for leaves that are set outside
+    batch: int  # nodes to expand for each reduce step
+    outbox: np.ndarray  # histograms on their way to other workers
+    reduce: int  # address of the callback, or 0 on one machine
+
+
+class Crew(Struct):
+    signals: np.ndarray
+    shares_rows: bool
+    pools: np.ndarray  # members by slots by histogram
+    offers: np.ndarray  # SPLIT: members by two turns by nodes
+
+
+class Member(Struct):
+    """One thread's part of the work, and its scratch space."""
+
+    crew: Crew
+    rank: int
+    histograms: np.ndarray  # its own part of the pools
+    first_block: int
+    last_block: int
+    first_output: int
+    output_step: int
+    first_row: int  # of those that it sends down the trees
+    last_row: int
+    # Sparse features fill the first groups. Each row lists its cells that are not default bins.
+    n_sparse_groups: int
+    entry_start: np.ndarray
+    entry_cell: np.ndarray
+    # Dense features fill the other groups, afresh for each tree.
+    lane_feature: np.ndarray  # -1: unused
+    lane_byte: np.ndarray
+    group_start: np.ndarray
+    counters: np.ndarray
+    units: np.ndarray
+    candidates: np.ndarray
+    in_tree: np.ndarray
+    in_node: np.ndarray
+    shuffled: np.ndarray
+    path_columns: np.ndarray
+    # A node's rows are a run of (word, mask) pairs.
+    words: np.ndarray
+    masks: np.ndarray
+    spare_words: np.ndarray
+    spare_masks: np.ndarray
+    spare_column: np.ndarray
+    label_of_row: np.ndarray
+    label_answers: np.ndarray
+    chunk_rows: np.ndarray
+    chunk_cells: np.ndarray
+    nodes: np.ndarray
+    splits: np.ndarray
+    node_at: np.ndarray  # per position
+    open_gains: np.ndarray  # per position
+    slot_owner: np.ndarray
+    jobs: np.ndarray  # (node to build, sibling to get by subtraction or -1)
+    sorted_lines: np.ndarray
+    sorted_bins: np.ndarray
+    sort_keys: np.ndarray
+    class_scratch: np.ndarray
+
+
+# Positions in `Member.counters`.
+N_GROUPS, N_DENSE, N_CANDIDATES, N_NODES, N_JOBS, TURN = range(6)

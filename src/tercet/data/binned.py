@@ -1,0 +1,103 @@
+"""A table's values as bins, stored by column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from tercet.data.bins import Bins
+from tercet.data.byte_codes import LANES, Coder, code_values
+from tercet.data.cells import Cells, read_feature
+from tercet.data.table import Table
+from tercet.runtime.compiler import kernel
+from tercet.runtime.structs import aligned_zeros
+from tercet.runtime.threads import parallel_ranges
+
+WORD = 64  # rows to a bit mask; columns are padded to whole words
+TILE = 256
+CELLS_PER_TASK = 1 << 17
+LISTED_DENSITY = 1 / 32
+
+
+def padded(n_rows: int) -> int:
+    return -(-n_rows // WORD) * WORD
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """A feature has a whole column of bytes or, if it is rarely off its default bin, a list."""
+
+    n_rows: int
+    column_of: np.ndarray  # per feature: its row of `columns`, or -1
+    columns: np.ndarray
+    listed: sparse.csc_array | None  # rows by features: the bin, XOR the default bin
+
+    def take(self, rows: np.ndarray) -> "Binned":
+        columns = aligned_zeros((len(self.columns), padded(len(rows))), np.uint8)
+        np.take(self.columns, np.resize(rows, columns.shape[1]), axis=1, out=columns, mode="clip")
+        listed = None if self.listed is None else sparse.csc_array(self.listed.tocsr()[rows])
+        return Binned(len(rows), self.column_of, columns, listed)
+
+    def followed_by(self, other: "Binned") -> "Binned":
+        """These rows, padding up to a whole word, and then the other's."""
+        columns, listed = np.hstack([self.columns, other.columns]), None
+        if self.listed is not None:
+            gap = sparse.csc_array((-self.n_rows % WORD, len(self.column_of)), dtype=np.uint8)
+            listed = sparse.vstack([self.listed, gap, other.listed], format="csc")
+        return Binned(padded(self.n_rows) + other.n_rows, self.column_of, columns, listed)
+
+
+@kernel
+def _bin_rows(
+    cells: Cells, coder: Coder, start: int, stop: int, values: np.ndarray, columns: np.ndarray
+) -> None:
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        for feature in range(len(columns)):
+            read_feature(cells, feature, first, count, values)
+            code_values(coder, feature, values, count, columns[feature][first:])
+
+
+@kernel
+def _bin_entries(coder: Coder, starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for feature in range(len(starts) - 1):
+        first = starts[feature]
+        code_values(coder, feature, values[first:], starts[feature + 1] - first, out[first:])
+
+
+def _entry_bins(bins: Bins, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out = np.empty(len(values) + LANES, np.uint8)
+    _bin_entries(bins.coder, starts.astype(np.int64), np.append(values, np.zeros(LANES)), out)
+    return out[: len(values)]
+
+
+def _bin_sparse(table: Table, bins: Bins) -> Binned:
+    csc, n_features = table.csc, table.n_features
+    codes = _entry_bins(bins, csc.indptr, csc.data)
+    zero_bins = _entry_bins(bins, np.arange(n_features + 1), np.zeros(n_features))
+    whole = (bins.density > LISTED_DENSITY) | (zero_bins != bins.default)
+    column_of = np.where(whole, np.cumsum(whole) - 1, -1)
+    columns = aligned_zeros((int(whole.sum()), padded(table.n_rows)), np.uint8)
+    columns[:] = zero_bins[whole, None]
+    features = np.repeat(np.arange(n_features, dtype=np.int32), np.diff(csc.indptr))
+    chosen = whole[features]
+    columns[column_of[features[chosen]], csc.indices[chosen]] = codes[chosen]
+    offsets = np.where(chosen, np.uint8(0), codes ^ zero_bins[features])
+    listed = sparse.csc_array((offsets, csc.indices, csc.indptr), csc.shape, copy=True)
+    listed.eliminate_zeros()
+    return Binned(table.n_rows, column_of, columns, listed)
+
+
+def apply_bins(table: Table, bins: Bins, n_jobs: int | None = None) -> Binned:
+    if table.is_sparse:
+        return _bin_sparse(table, bins)
+    columns = aligned_zeros((table.n_features, padded(table.n_rows)), np.uint8)
+    cells, coder = table.cells, bins.coder
+    step = TILE * max(1, CELLS_PER_TASK // (TILE * table.n_features))
+    parallel_ranges(
+        lambda start, stop: _bin_rows(cells, coder, start, stop, np.zeros(TILE), columns),
+        table.n_rows,
+        step,
+        n_jobs,
+    )
+    return Binned(table.n_rows, np.arange(table.n_features), columns, None)

@@ -1,0 +1,127 @@
+"""Values as one-byte bins, and tests on many bins at once.
+
+Bin 0 is a gap. An ordered value's bin is 1 plus the number of edges below it. A category's bin
+comes from a table. A set of bins is 32 bytes: see `add_to_set`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tercet.runtime import simd
+from tercet.runtime.compiler import helper, inline
+from tercet.runtime.simd.shuffles import look_up
+from tercet.runtime.structs import Struct, aligned_zeros
+
+MAX_EDGES = 254
+FAN = 16
+FEW_EDGES = 12
+LANES = 16
+SET_BYTES = 32
+
+
+class Coder(Struct):
+    """How to compute each of several byte columns from a feature."""
+
+    feature: np.ndarray
+    start: np.ndarray  # of the column's part of `edges` and `rough`, or of `level_bins`
+    n_edges: np.ndarray  # -1 for a category
+    edges: np.ndarray  # per column: padded with infinity to whole fans, then each fan's last edge
+    rough: np.ndarray  # `edges` as float32
+    level_bins: np.ndarray
+
+
+def make_coder(features: Sequence[int], rules: Sequence[np.ndarray]) -> Coder:
+    """A rule is a float64 array of ascending edges, or a uint8 array with each level's bin."""
+    is_table = np.array([rule.dtype == np.uint8 for rule in rules], bool)
+    lengths = np.array([len(rule) for rule in rules], np.int64)
+    fans = np.where(is_table, 0, lengths // FAN + 1)
+    sizes = np.where(is_table, 0, FAN * (fans + 1))
+    starts, table_sizes = np.cumsum(sizes) - sizes, lengths * is_table
+    edges = np.full(sizes.sum(), np.inf)
+    flat = np.concatenate([[], *(rule for rule in rules if rule.dtype != np.uint8)])
+    counts = lengths - table_sizes
+    column = np.repeat(np.arange(len(rules)), counts)
+    rank = np.arange(len(flat)) - (np.cumsum(counts) - counts)[column]
+    edges[starts[column] + rank] = flat
+    ends_fan = rank % FAN == FAN - 1
+    edges[(starts + FAN * fans)[column[ends_fan]] + rank[ends_fan] // FAN] = flat[ends_fan]
+    rough = aligned_zeros(len(edges), np.float32)
+    with np.errstate(over="ignore"):
+        rough[:] = edges
+    tables = np.concatenate([np.zeros(0, np.uint8), *(r for r in rules if r.dtype == np.uint8)])
+    return Coder(
+        np.array(features, np.int64),
+        np.where(is_table, np.cumsum(table_sizes) - table_sizes, starts),
+        np.where(is_table, -1, lengths),
+        edges,
+        rough,
+        tables,
+    )
+
+
+@helper
+def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: np.ndarray) -> None:
+    """out[i] = the bin of values[i]. Both arrays must reach the next multiple of 16 past `count`."""
+    start, n_edges, edges, rough = (
+        coder.start[column],
+        coder.n_edges[column],
+        coder.edges,
+        coder.rough,
+    )
+    if n_edges < 0:
+        for i in range(count):
+            x = values[i]
+            out[i] = coder.level_bins[start + np.int64(x)] if x == x else np.uint8(0)
+    elif n_edges <= FEW_EDGES:
+        for i in range(0, count, LANES):
+            xs = simd.load(values, i, LANES)
+            bins = simd.convert(xs == xs, np.int64)
+            for edge in range(start, start + n_edges):
+                bins += simd.convert(xs > edges[edge], np.int64)
+            simd.store(out, i, simd.convert(bins, np.uint8))
+    else:
+        summary = simd.load(rough, start + FAN * (n_edges // FAN + 1), FAN)
+        for i in range(count):
+            x = values[i]
+            below = FAN * simd.count_true(summary < x)
+            below += simd.count_true(simd.load(rough, start + below, FAN) < x)
+            while edges[start + below] < x:  # edges that float32 cannot tell from x
+                below += 1
+            out[i] = below + (x == x)
+
+
+@inline
+def add_to_set(bin_set: np.ndarray, code: int) -> None:
+    bin_set[(code & 15) + 16 * (code >> 7)] |= 1 << (code >> 4 & 7)
+
+
+def unpack_sets(bin_sets: np.ndarray) -> np.ndarray:
+    """Sets by 256 booleans."""
+    bits = np.unpackbits(bin_sets.reshape(-1, 2, 16, 1), axis=3, bitorder="little")
+    return bits.transpose(0, 1, 3, 2).reshape(-1, 256).view(bool)
+
+
+def pack_sets(members: np.ndarray) -> np.ndarray:
+    bits = members.reshape(-1, 2, 8, 16).transpose(0, 1, 3, 2)
+    return np.packbits(bits, axis=3, bitorder="little").reshape(-1, SET_BYTES)
+
+
+@inline
+def in_set(bin_set: np.ndarray, bins: Any) -> Any:
+    """For 16 bins, the mask of those in the set."""
+    column, row = bins & 15, bins >> 4
+    low, high = (
+        look_up(simd.load(bin_set, 0, 16), column),
+        look_up(simd.load(bin_set, 16, 16), column),
+    )
+    bit_of_row = simd.convert(1 << (simd.iota(16) & 7), np.uint8)
+    return simd.select(bins < 128, low, high) & look_up(bit_of_row, row) != 0
+
+
+@inline
+def at_most(bins: Any, cut: int, missing_left: int) -> Any:
+    """The mask of the bins that go left at a cut. Subtracting 1 wraps a gap round to the top."""
+    shift = 1 - missing_left
+    return bins - shift <= cut - shift
