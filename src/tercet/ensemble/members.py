@@ -5,6 +5,7 @@ binned twice. Foreign ones get slices of the caller's own input. All see the ori
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +15,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from tercet.core.estimator import Classifier, Estimator, Regressor
-from tercet.data.columns import library_of
+from tercet.data.columns import CATEGORY, library_of
+from tercet.data.containers import open_input
 from tercet.data.dataset import Dataset
+from tercet.data.encoding import learn_table
 from tercet.data.stored import require
 from tercet.data.table import Table
 
@@ -121,7 +124,7 @@ def fit_member(
     if is_ours(member):
         if isinstance(member, Classifier) != bool(data.n_classes):
             raise ValueError(f"{type(member).__name__} should be a {_task(data.n_classes)}")
-        return member.fit_dataset(data, **extras)
+        return member.fit_dataset(_with_own_categories(member, data), **extras)
     options = {}
     if data.weights is not None and (data.weights != 1).any():
         if name := _weight_parameter(member):
@@ -133,6 +136,19 @@ def fit_member(
     y = data.y.copy() if data.classes is None else data.classes[data.y]
     member.fit(dataset_rows(data).original, y, **options)
     return member
+
+
+def _with_own_categories(member: Estimator, data: Dataset) -> Dataset:
+    """The rows encoded afresh, if the member marks categories that the ensemble did not."""
+    schema, marks = data.table.schema, getattr(member, "categorical_features", None)
+    if marks is None:
+        return data
+    known = {j for j, column in enumerate(schema.columns) if column.kind == CATEGORY}
+    marked = known.union(schema.positions(marks, "categorical_features"))
+    if marked == known:
+        return data
+    table = learn_table(open_input(dataset_rows(data).original), sorted(marked))
+    return replace(data, table=table, parent=None, rows=None)
 
 
 def _task(n_classes: int) -> str:
