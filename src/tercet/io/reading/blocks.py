@@ -25,9 +25,12 @@ class Block:
         """Several times as fast as `bytes.count`."""
         if ord(character) not in self.data:
             return 0
+        return sum(int(np.count_nonzero(piece == ord(character))) for piece in self.pieces())
+
+    def pieces(self, overlap: int = 0) -> Iterator[np.ndarray]:
+        """The bytes as arrays that fit the CPU's cache."""
         codes = np.frombuffer(self.data, np.uint8)
-        pieces = (codes[at : at + CACHE_BYTES] for at in range(0, len(codes), CACHE_BYTES))
-        return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
+        return (codes[at : at + CACHE_BYTES + overlap] for at in range(0, len(codes), CACHE_BYTES))
 
     @cached_property
     def _line_feeds(self) -> int:

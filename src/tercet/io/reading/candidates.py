@@ -6,7 +6,7 @@ import polars as pl
 
 from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
 from tercet.io.reading import numbers
-from tercet.io.reading.dates import read_dates
+from tercet.io.reading.dates import MONTH_START, WEEKDAY, plain_dates, read_dates
 from tercet.io.reading.options import ReadOptions
 from tercet.io.reading.text import Distinct, blank_out, is_gap
 
@@ -14,6 +14,9 @@ BOOLEAN_WORDS = {"true": True, "false": False}
 EXPECTED_BOOLEANS = BOOLEAN_WORDS | {"1": True, "0": False, "1.0": True, "0.0": False}
 ANY_STYLE = ""
 HEAD_ROWS = 200
+MAY_HAVE_KIND = (
+    rf"(?i)^(?:\W*(?:\d|[a-z]{{1,2}}\p{{Sc}})|{WEEKDAY}(?:\d|{MONTH_START})|(?:true|false)$)"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ def examine(column: pl.Series, kind: str | None, options: ReadOptions) -> Candid
         return _typed(column)
     if kind in (None, NUMBER) and not options.missing and (plain := _plain(column, kind)):
         return plain
+    if kind in (None, DATE) and not options.missing and (dates := plain_dates(column)) is not None:
+        return Candidate(DATE, {ANY_STYLE: dates})
     distinct = Distinct(column, options.missing)
     text = Candidate(CATEGORY, {ANY_STYLE: distinct.spread(distinct.values)})
     if kind == CATEGORY or (kind is None and _is_surely_text(distinct.values)):
@@ -87,7 +92,7 @@ def _proves_point(text: pl.Series) -> bool:
 
 
 def _is_surely_text(text: pl.Series) -> bool:
-    if text.str.contains(r"\d|^(?i:true|false)$").any():
+    if text.str.contains(MAY_HAVE_KIND).any():
         return numbers.is_code(text) or numbers.is_long_code(text)
     # NA alone may be a country, so only a column of blanks is taken for numbers.
     return text.null_count() < len(text)

@@ -32,9 +32,12 @@ class Cells:
         return f"{self.line_word} {self.lines[row]}"
 
     def filter(self, kept: pl.Series) -> "Cells":
-        sparse = None if self.sparse is None else self.sparse[kept.to_numpy()]
-        frame, lines = self.frame.filter(kept), self.lines.filter(kept)
-        return replace(self, frame=frame, lines=lines, sparse=sparse)
+        return self.take(kept.arg_true().to_numpy())
+
+    def take(self, rows: Any) -> "Cells":
+        """By a slice, or by an array of positions."""
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return replace(self, frame=self.frame[rows], lines=self.lines[rows], sparse=sparse)
 
 
 def line_numbers(first: int, count: int) -> pl.Series:

@@ -58,7 +58,7 @@ class ColumnReader:
             values = candidate.by_style[self._style(name, candidate, proven, cells)]
             if candidate.unit:
                 self.units[name] = candidate.unit
-            results.append(self._finished(values, cells.frame.get_column(name).dtype == pl.String))
+            results.append(self._finished(values, cells.frame.get_column(name)))
         return pl.DataFrame(results)
 
     def _prepared(self, column: pl.Series, forced: Mapping[str, str | None]) -> pl.Series:
@@ -76,10 +76,10 @@ class ColumnReader:
             return blank_out(column, column.cast(pl.Float64).is_in(gaps))
         return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
-    def _finished(self, values: pl.Series, was_text: bool) -> pl.Series:
+    def _finished(self, values: pl.Series, written: pl.Series) -> pl.Series:
         if values.dtype.is_float():
             return values.fill_nan(None) if values.is_nan().any() else values
-        if values.dtype == pl.Datetime and was_text:
+        if values.dtype == pl.Datetime and written.dtype != pl.Datetime:
             return narrowed(values)
         if values.dtype == pl.String and values.name not in self.expected:
             return reconcile_spellings(values, self.options.ignore_case)

@@ -1,5 +1,7 @@
 """Dates in their usual spellings, with or without a time. A time with a zone becomes UTC."""
 
+from typing import Any
+
 import polars as pl
 
 MONTHS = "january february march april may june july august september october november december"
@@ -34,25 +36,30 @@ SPELLINGS_BY_ORDER = {
     "ymd": [r"(?<y>\d\d)-(?<m>\d\d)-(?<d>\d\d)"],
 }
 SHORT_YEAR_FIRST = r"(?<y>\d\d)[/.](?<m>\d\d?)[/.](?<d>\d\d?)"  # too rare to suspect unasked
-# Quick formats, each behind a pattern, since Polars alone would take 01-02-03 for the year 1.
-ISO_FORMATS = {
-    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
-    r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?$": "%Y-%m-%d %H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?$": "%Y-%m-%dT%H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
-}
+ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{time}" for time in (" %T%.f", "T%T%.f", "T%T%.fZ"))]
 MAY_BE_DATE = rf"(?i)\d[-/.] ?\d\d? ?[-/.] ?\d|^\d{{4}}[-/年]\d|({MONTH_START})\D{{0,8}}\d"
+YEAR_1000 = -30_610_224_000 * 10**6  # in microseconds since 1970
 FIRST_SHORT_YEAR = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+
+
+def plain_dates(text: pl.Series) -> pl.Series | None:
+    """The quick way, for a column that has only blanks and dates in one ISO 8601 format."""
+    for form in ISO_FORMATS:
+        for part in text.drop_nulls().head(1), text:
+            moments = part.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            earliest: Any = moments.cast(pl.Int64).min()
+            # Polars would take 01-02-03 for a day in the year 1.
+            if moments.null_count() > part.null_count() or earliest is None or earliest < YEAR_1000:
+                break
+        else:
+            return moments
+    return None
 
 
 def read_dates(text: pl.Series, is_expected: bool, order: str | None) -> dict[str, pl.Series]:
     """The column's moments under each order of day and month, with null where none fits."""
     if not is_expected and not text.str.contains(MAY_BE_DATE).any():
         return {}
-    for pattern, form in ISO_FORMATS.items():
-        if text.head(100).str.contains(pattern).all() and text.str.contains(pattern).all():
-            moments = text.str.to_datetime(form, time_unit="us", strict=False)
-            return dict.fromkeys(SPELLINGS_BY_ORDER, moments)
     text = text.str.to_lowercase()
     plain = _fill(text, pl.repeat(None, len(text), dtype=pl.Datetime, eager=True), PLAIN_SPELLINGS)
     if is_expected:

@@ -14,7 +14,7 @@ from tercet.io.reading.messages import ReadError, counted, note, quoted
 from tercet.io.reading.names import loose
 from tercet.io.reading.text import GAP_WORDS
 
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 100
 SAMPLE_COLUMNS = 200
 FIGURE = re.compile(r"\W{0,3}\d[\d\W]*([eE][-+]?\d+)?")  # a number or a date, roughly
 

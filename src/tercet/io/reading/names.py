@@ -12,6 +12,11 @@ def loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def usable(name: str) -> str:
+    """Polars takes ^...$ for a pattern. A space ends that, and names still match with it."""
+    return f"{name} " if name.startswith("^") and name.endswith("$") else name
+
+
 def placeholder(position: int) -> str:
     """The name of a column that has none."""
     return f"column_{position + 1}"
@@ -20,7 +25,7 @@ def placeholder(position: int) -> str:
 def column_names(cells: Sequence[str], rename_duplicates: bool) -> list[str]:
     check_columns(len(cells))
     given = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
-    given = [name or placeholder(position) for position, name in enumerate(given)]
+    given = [usable(name) or placeholder(position) for position, name in enumerate(given)]
     names, taken = [], set(given)
     first_position: dict[str, int] = {}
     for position, name in enumerate(given):

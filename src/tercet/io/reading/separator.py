@@ -4,7 +4,7 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tercet.io.reading.header import Record, is_figure
 from tercet.io.reading.limits import MAX_LINE_BYTES
@@ -12,19 +12,26 @@ from tercet.io.reading.messages import ReadError
 
 SEPARATORS = "\t;|,"  # in a tie the earlier wins, since the later is likelier inside a cell
 SEPARATOR_LINE = re.compile(r'"?sep=([!#-~\t])"?[\s,;|]*', re.IGNORECASE)
-Lines = Iterable[tuple[int, str]]
+Lines = Sequence[tuple[int, str]]
 
 
-def split_records(
-    lines: Lines, separator: str, no_quotes: bool, strict: bool = True
-) -> Iterator[Record]:
-    space_after_quote = re.compile(f'" +(?=[{re.escape(separator)}\n])')
+def split_records(lines: Lines, separator: str, no_quotes: bool, strict: bool) -> list[Record]:
+    try:
+        return list(_records(lines, separator, no_quotes, strict))
+    except ReadError:
+        # `csv` accepts spaces before a quoted cell, but not after it.
+        padding = re.compile(f'" +(?=[{re.escape(separator)}\n])')
+        unpadded = [(number, padding.sub('"', line)) for number, line in lines]
+        return list(_records(unpadded, separator, no_quotes, strict))
+
+
+def _records(lines: Lines, separator: str, no_quotes: bool, strict: bool) -> Iterator[Record]:
     numbers: list[int] = []
 
     def feed() -> Iterator[str]:
         for number, line in lines:
             numbers.append(number)
-            yield space_after_quote.sub('"', line) if '" ' in line else line
+            yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(
@@ -51,11 +58,11 @@ def commonest_width(records: Sequence[Record]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def find_separator(lines: Sequence[tuple[int, str]], no_quotes: bool) -> str:
+def find_separator(lines: Lines, no_quotes: bool) -> str:
     """The one that splits the most rows alike, and leaves the fewest others inside cells."""
 
     def score(separator: str) -> float:
-        records = list(split_records(lines, separator, no_quotes, strict=False))
+        records = split_records(lines, separator, no_quotes, strict=False)
         width, agreeing = commonest_width(records)
         split = [record for record in records if len(record.cells) > 1]
         if width < 2:

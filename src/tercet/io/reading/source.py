@@ -18,13 +18,13 @@ from typing import IO, Any
 import chardet
 
 from tercet.io.reading.limits import check_growth
-from tercet.io.reading.messages import ReadError, quoted
+from tercet.io.reading.messages import ReadError, note, quoted
 
 File = IO[bytes]
 STANDARD_INPUT = "-"
 COPY_BYTES = 1 << 20
 # chardet needs its input in memory. Decoding is strict, so a wrong byte past this is an error.
-DETECTION_BYTES = 1 << 26
+DETECTION_BYTES = 1 << 25
 UNPACKERS: dict[bytes, Callable[[File], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -83,7 +83,10 @@ def _detect_encoding(file: File) -> str:
         max_bytes=DETECTION_BYTES,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
     )["encoding"]
-    return "utf-8" if found in ("ascii", None) else found
+    encoding = "utf-8" if found is None or found == "ascii" else found
+    if not encoding.lower().startswith("utf"):
+        note(f"Read the text as {encoding}; if any letters look wrong, pass --encoding")
+    return encoding
 
 
 def undecodable(place: str, encoding: str) -> ReadError:

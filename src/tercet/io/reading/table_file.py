@@ -52,7 +52,7 @@ class TableFile:
     def whole(self, request: Request) -> Cells:
         parts = list(self.batches(request))
         if any(part.frame.dtypes != parts[0].frame.dtypes for part in parts):
-            # A column began as floats and went on as something else: all its text is needed.
+            # A column began as plain numbers and went on as something else: all its text is needed.
             parts = list(self.batches(replace(request, as_written=lambda name: True)))
         return rows.without_empty_margins(join(parts))
 

@@ -12,8 +12,9 @@ GAP_WORDS = frozenset(
     | {"null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
+GAP = f"(?i)^[{PADDING}]*(?:{'|'.join(map(pl.escape_regex, sorted(GAP_WORDS)))})[{PADDING}]*$"
 UNTIDY = r"^$|^ | $|[^ -~]"
-MOST_LEVELS_COMPARED = 100_000
+MOST_LEVELS_COMPARED = 20_000
 
 
 class Distinct:
@@ -48,7 +49,7 @@ def blank_out(values: pl.Series, mask: pl.Series) -> pl.Series:
 
 
 def is_gap(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars(PADDING).str.to_lowercase().is_in(list(GAP_WORDS)).fill_null(True)
+    return text.str.contains(GAP).fill_null(True)
 
 
 def reconcile_spellings(column: pl.Series, merge: bool) -> pl.Series:
@@ -56,15 +57,17 @@ def reconcile_spellings(column: pl.Series, merge: bool) -> pl.Series:
 
     Case can carry meaning (aa, Aa and AA are three genotypes), so merging is never the default.
     """
-    if not merge and column.head(4 * MOST_LEVELS_COMPARED).n_unique() > MOST_LEVELS_COMPARED:
-        return column
     level = pl.col("level")
     key = level.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    # Names and ids are too many to compare, and too rare for it to matter.
+    if not merge and column.head(2 * MOST_LEVELS_COMPARED).n_unique() > MOST_LEVELS_COMPARED:
+        return column
+    levels = column.unique().drop_nulls().to_frame("level")
+    if not levels.select(key.is_duplicated().any()).item():
+        return column
     counts = column.alias("level").value_counts().drop_nulls()
     ranked = counts.sort("count", "level", descending=[True, False])
     odd = ranked.select(level, usual=level.first().over(key)).filter(level != pl.col("usual"))
-    if odd.is_empty():
-        return column
     if merge:
         return column.replace(odd["level"], odd["usual"])
     rarer, usual = map(quoted, odd.row(0))

@@ -1,0 +1,121 @@
+"""Workbooks, Parquet, ARFF and LIBSVM text."""
+
+import gzip
+import io
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+from sklearn.datasets import dump_svmlight_file
+
+from tercet.io.reading.messages import ReadError, ReadWarning
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return file.getvalue()
+
+
+def test_a_workbook_keeps_its_values_exactly(read):
+    rows = [
+        ["Report"],
+        [],
+        ["tiny", "zip", "ok", "when", "mixed", "comma"],
+        [1.23456789012345e-7, "01234", True, datetime(2024, 2, 1, 3, 4), 1.234, "1,5"],
+        [1 / 3, 10115, False, date(2024, 3, 1), "n/a", "2,25"],
+    ]
+    with pytest.warns(ReadWarning, match="Took row 3 as the header"):
+        frame = read(workbook(data=rows))
+    assert frame.columns == rows[2]
+    assert frame.rows() == [
+        (1.23456789012345e-7, "01234", True, datetime(2024, 2, 1, 3, 4), 1.234, 1.5),
+        (1 / 3, "10115", False, datetime(2024, 3, 1), None, 2.25),
+    ]
+
+
+def test_sheets(read):
+    book = workbook(empty=[], first=[["a"], [1]], second=[["b"], [2]])
+    with pytest.warns(ReadWarning, match="Read the sheet 'first'"):
+        assert read(book).columns == ["a"]
+    assert read(book, sheet="SECOND").columns == read(book, sheet=3).columns == ["b"]
+    with pytest.raises(ReadError, match="--sheet takes 'empty', 'first', 'second'"):
+        read(book, sheet="third")
+
+
+def test_a_workbook_names_the_row_of_a_fault(read):
+    book = workbook(data=[[], ["a", "b"], [1, 2], [3, 4], [5, 6], ["Total", 12]])
+    with pytest.raises(ReadError, match="Row 6 looks like a row of totals"):
+        read(book)
+    assert read(book, skip=[6]).height == 3
+
+
+def test_parquet_keeps_its_types(read):
+    frame = pl.DataFrame(
+        {
+            "code": ["12", "13"],
+            "small": pl.Series([1.5, -999], dtype=pl.Float32),
+            "level": pl.Series(["a", "b"], dtype=pl.Enum(["a", "b"])),
+            "when": [datetime(2024, 1, 1)] * 2,
+            "day": [20240131, 20240201],
+        }
+    )
+    file = io.BytesIO()
+    frame.write_parquet(file)
+    assert_frame_equal(read(file.getvalue()), frame)
+    assert_frame_equal(read(gzip.compress(file.getvalue())), frame)
+    changed = read(file.getvalue(), types={"code": "number", "day": "date"}, missing=["-999", "b"])
+    assert changed.row(1) == (13, None, None, datetime(2024, 1, 1), date(2024, 2, 1))
+
+
+ARFF = r"""% A comment
+@RELATION things
+@attribute 'the size' REAL
+@attribute grade {1, 2, 'très bon'}
+@attribute remark string
+@attribute day date "yyyy-MM-dd"
+@data
+1.234, 2, 'it\'s, here', 2024-01-31 % another
+?,'très bon',"?",?
+{2 sparse}
+"""
+
+
+def test_arff(read):
+    assert read(ARFF).to_dict(as_series=False) == {
+        "the size": [1.234, None, 0],
+        "grade": ["2", "très bon", "1"],
+        "remark": ["it's, here", "?", "sparse"],
+        "day": [date(2024, 1, 31), None, None],
+    }
+    with pytest.raises(ReadError, match="Line 11 has 2 values for 4 attributes"):
+        read(ARFF + "1,2\n")
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_libsvm(read, small_blocks, zero_based):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 99, (300, 6)) / 4 * (rng.random((300, 6)) < 0.4)
+    X[:200, 5] = X[0] = 0
+    y, file = rng.integers(2, size=300), io.BytesIO()
+    dump_svmlight_file(X, y, file, zero_based=zero_based, comment="made for a test")
+    frame = read(file.getvalue())
+    np.testing.assert_array_equal(frame.drop("target").to_numpy(), X)
+    np.testing.assert_array_equal(frame["target"], y)
+
+
+def test_libsvm_names_the_line_of_a_fault(read):
+    with pytest.raises(ReadError, match="Line 3 "):
+        read("+1 1:0.5\n-1 2:1\n+1 3:x\n-1 1:2\n")
+
+
+def test_other_formats_are_named(read):
+    with pytest.raises(ReadError, match="JSON"):
+        read('{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n')
