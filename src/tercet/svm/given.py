@@ -1,0 +1,103 @@
+"""Gram matrices that the user supplies: as numbers, or as a function of two matrices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tercet.runtime.compiler import kernel
+from tercet.runtime.structs import Struct
+from tercet.svm.gram import Crew, Gram
+
+VALUES_PER_CALL = 1 << 22
+DIAGONAL_RUN = 128
+
+
+def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> np.ndarray:
+    """function(left, right), checked."""
+    values = function(left, right)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
+    if values.shape != (shape := (left.shape[0], right.shape[0])):
+        raise ValueError(
+            f"kernel(A, B) must give a value for each row of A and each row of B: "
+            f"shape {shape}, not {values.shape}"
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("kernel(A, B) gave NaN or infinity")
+    return values
+
+
+class _Matrix(Struct):
+    values: np.ndarray
+    columns: np.ndarray  # the column that stands for each row
+
+
+@kernel
+def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
+    for s in range(len(ids)):
+        for t in range(len(ids)):
+            block[s, t] = matrix.values[ids[s], columns[t]]
+
+
+@kernel
+def _add_rows(
+    matrix: _Matrix, ids: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    for s in range(len(ids)):
+        row, weight = matrix.values[ids[s]], weights[s]
+        for t in range(len(columns)):
+            out[t] += weight * row[columns[t]]
+
+
+class MatrixGram(Gram):
+    cost = 1.0
+
+    def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
+        self.matrix = _Matrix(np.ascontiguousarray(values, np.float64), columns)
+        self.sizes = np.sqrt(np.abs(self.matrix.values[np.arange(len(columns)), columns]))
+
+    def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
+        _copy_block(self.matrix, ids, self.matrix.columns[ids], block)
+
+    def add_products(
+        self, ids: np.ndarray, weights: np.ndarray, targets: np.ndarray, out: np.ndarray, crew: Crew
+    ) -> None:
+        columns = self.matrix.columns[targets]
+
+        def add(_: int, start: int, stop: int) -> None:
+            _add_rows(self.matrix, ids, weights, columns[start:stop], out[start:stop])
+
+        crew.run_ranges(add, len(targets), len(ids) * self.cost)
+
+
+class CallableGram(Gram):
+    """For a matrix too large to keep. The function is only called from the fitting thread."""
+
+    cost = 10.0
+
+    def __init__(self, function: Callable[[Any, Any], Any], matrix: Any) -> None:
+        self.function, self.matrix = function, matrix
+        runs = (matrix[t : t + DIAGONAL_RUN] for t in range(0, matrix.shape[0], DIAGONAL_RUN))
+        diagonal = np.concatenate([call_kernel(function, run, run).diagonal() for run in runs])
+        self.sizes = np.sqrt(np.abs(diagonal))
+
+    def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
+        rows = self.matrix[ids]
+        block[: len(ids), : len(ids)] = call_kernel(self.function, rows, rows)
+
+    def add_products(
+        self, ids: np.ndarray, weights: np.ndarray, targets: np.ndarray, out: np.ndarray, crew: Crew
+    ) -> None:
+        sources, step = self.matrix[ids], max(1, VALUES_PER_CALL // len(ids))
+        for start in range(0, len(targets), step):
+            crew.check()
+            values = call_kernel(self.function, sources, self.matrix[targets[start : start + step]])
+            out[start : start + step] += np.einsum("s,st", weights, values)
+
+
+def callable_gram(function: Callable[[Any, Any], Any], matrix: Any, most_bytes: float) -> Gram:
+    count = matrix.shape[0]
+    if 8 * count**2 > most_bytes:
+        return CallableGram(function, matrix)
+    return MatrixGram(call_kernel(function, matrix, matrix), np.arange(count))

@@ -1,0 +1,102 @@
+"""Support vector regression with a kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tercet.core import rules
+from tercet.core.estimator import Regressor
+from tercet.data.dataset import Dataset
+from tercet.data.stored import require
+from tercet.svm.machine import KernelMachine
+from tercet.svm.solver import NotSeparableError, Problem
+
+
+class SVR(KernelMachine, Regressor):
+    """A support vector regressor: errors within `epsilon` are free, and larger ones cost C each.
+
+    Parameters and fitted attributes are scikit-learn's, with these additions:
+
+    - `C=inf` asks for every row to lie within `epsilon`, and raises if that cannot be.
+    - `standardize=True` scales each numeric column to unit variance.
+    - `scale_target=True` measures `C`, `epsilon` and `tol` in standard deviations of y.
+    - `duality_gap_`, `margin_` and `margin_status_` describe the solution.
+    """
+
+    _rules = {**KernelMachine._rules, "epsilon": rules.NOT_NEGATIVE, "scale_target": rules.FLAG}
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: Any = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        standardize: bool = False,
+        scale_target: bool = False,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.standardize = standardize
+        self.scale_target = scale_target
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, data: Dataset, deadline: float | None = None) -> None:
+        weights = data.row_weights()
+        centre, unit = np.average(data.y, weights=weights), 1.0
+        if self.scale_target and np.ptp(data.y):
+            unit = np.sqrt(np.average((data.y - centre) ** 2, weights=weights))
+        # The intercept takes up any shift, and centred targets leave more digits for the residuals.
+        target, bounds = (data.y - centre) / unit, self.C * weights
+        embedding = self._embed(replace(data, y=target))
+        problem = Problem(np.arange(data.n_rows), target, -bounds, bounds)
+        training = self._training(embedding, self.epsilon, deadline)
+        try:
+            [solution] = training.run(lambda solver, _: solver.solve(problem), [len(target)], "SVR")
+        except NotSeparableError:
+            raise NotSeparableError(
+                "No function of this kernel comes within epsilon of every target, as far as "
+                "float64 can tell: use a finite C or a larger epsilon"
+            ) from None
+        support = np.flatnonzero(solution.beta)
+        self._keep(embedding, [problem], [solution], support, solution.beta[None, support])
+        self.dual_coef_ = self.dual_coef_ * unit
+        self.intercept_ = self.intercept_ * unit + centre
+        self.duality_gaps_ = self.duality_gaps_ * unit**2
+        self.squared_norms_ = self.squared_norms_ * unit**2
+        self.predicts_in_float32_ &= bool(1e-10 < unit < 1e10)
+
+    @property
+    def n_iter_(self) -> int:
+        return int(self.steps_[0])
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        return np.array([len(self.support_)], np.int32)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._map_decisions(X, lambda decisions: decisions[0])
+
+    def check_state(self) -> None:
+        super().check_state()
+        require(len(self.dual_coef_) == len(self.intercept_) == 1, "an SVR has one output")

@@ -1,0 +1,270 @@
+"""Kernel values, a tile at a time: any number of left rows against LANES right rows.
+
+The right rows are transposed into a panel, so that a dot product is one multiply-add per feature
+for all of them, and the left rows are read in place. Rows arrive scaled (see `rows.py`), so with
+p = a . b the kernels are
+
+    linear  p        poly  (p + coef0)^degree
+    rbf  2^(p + offset[a] + offset[b])        sigmoid  tanh(p + coef0)
+
+The arrays' dtype, float32 or float64, is the precision of the work.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tercet.runtime import simd
+from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.simd.decay import decay
+from tercet.runtime.structs import Struct
+
+LANES = 16
+QUAD = 4  # the side of a transposed square; dense rows are padded to a multiple of it
+GROUP = 6  # left rows whose sums fit in the registers together
+STRIP = 96  # left rows whose values stay in the first-level cache between two passes
+LINEAR, POLY, RBF, SIGMOID = range(4)
+TANH_RATE = -2 / math.log(2)
+
+
+class Formula(Struct):
+    kind: int
+    degree: int
+    coef0: float
+
+
+class Rows(Struct):
+    """Dense: `values` is rows by padded width. Sparse: it is one line, the data of a CSR matrix."""
+
+    width: int
+    values: np.ndarray
+    offsets: np.ndarray  # per row: -|row|^2 / 2
+    indptr: np.ndarray  # empty when dense
+    indices: np.ndarray
+
+
+class Scratch(Struct):
+    """One thread's buffers."""
+
+    panel: np.ndarray  # features by LANES; when sparse, line 0 is zero and stands for absent ones
+    slots: np.ndarray  # when sparse: each feature's line in the panel; all 0 between tiles
+    offsets: np.ndarray  # of the panel's rows
+    tile: np.ndarray  # left rows, and GROUP spare ones, by LANES
+
+
+@inline
+def _transpose(source: np.ndarray, rows: Any, column: int, out: np.ndarray, to: Any) -> None:
+    """Copies QUAD columns of QUAD rows to the square of `out` whose corner is `to`, transposed."""
+    even = simd.interleave(
+        simd.load(source, (rows[0], column), QUAD), simd.load(source, (rows[2], column), QUAD)
+    )
+    odd = simd.interleave(
+        simd.load(source, (rows[1], column), QUAD), simd.load(source, (rows[3], column), QUAD)
+    )
+    low = simd.interleave(simd.take_lanes(even, 0, 1, QUAD), simd.take_lanes(odd, 0, 1, QUAD))
+    high = simd.interleave(simd.take_lanes(even, 4, 1, QUAD), simd.take_lanes(odd, 4, 1, QUAD))
+    simd.store(out, to, simd.take_lanes(low, 0, 1, QUAD))
+    simd.store(out, (to[0] + 1, to[1]), simd.take_lanes(low, 4, 1, QUAD))
+    simd.store(out, (to[0] + 2, to[1]), simd.take_lanes(high, 0, 1, QUAD))
+    simd.store(out, (to[0] + 3, to[1]), simd.take_lanes(high, 4, 1, QUAD))
+
+
+@inline
+def _at(ids: np.ndarray, position: int) -> int:
+    """A ragged end repeats its last row."""
+    return ids[simd.minimum(position, len(ids) - 1)]
+
+
+@helper
+def _pack_dense(rows: Rows, ids: np.ndarray, start: int, panel: np.ndarray) -> None:
+    for lane in range(0, LANES, QUAD):
+        t = start + lane
+        four = _at(ids, t), _at(ids, t + 1), _at(ids, t + 2), _at(ids, t + 3)
+        for feature in range(0, rows.width, QUAD):
+            _transpose(rows.values, four, feature, panel, (feature, lane))
+
+
+@helper
+def _pack_sparse(rows: Rows, ids: np.ndarray, start: int, scratch: Scratch, clear: bool) -> None:
+    slots, panel, used = scratch.slots, scratch.panel, 0
+    for lane in range(LANES):
+        row = _at(ids, start + lane)
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            feature = rows.indices[entry]
+            if clear:
+                slots[feature] = 0
+                continue
+            if slots[feature] == 0:
+                used += 1
+                slots[feature] = used
+                simd.store(panel, (used, 0), simd.load(panel, 0, LANES))
+            panel[slots[feature], lane] = rows.values[0, entry]
+
+
+@helper
+def _dense_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
+    values, panel, tile = rows.values, scratch.panel, scratch.tile
+    for t in range(start, stop, GROUP):
+        r0, r1, r2 = ids[t], _at(ids, t + 1), _at(ids, t + 2)
+        r3, r4, r5 = _at(ids, t + 3), _at(ids, t + 4), _at(ids, t + 5)
+        s0 = s1 = s2 = s3 = s4 = s5 = simd.like(simd.load(panel, 0, LANES), 0)
+        for feature in range(rows.width):
+            line = simd.load(panel, feature * LANES, LANES)
+            s0 = simd.multiply_add(values[r0, feature], line, s0)
+            s1 = simd.multiply_add(values[r1, feature], line, s1)
+            s2 = simd.multiply_add(values[r2, feature], line, s2)
+            s3 = simd.multiply_add(values[r3, feature], line, s3)
+            s4 = simd.multiply_add(values[r4, feature], line, s4)
+            s5 = simd.multiply_add(values[r5, feature], line, s5)
+        simd.store(tile, t * LANES, s0)
+        simd.store(tile, (t + 1) * LANES, s1)
+        simd.store(tile, (t + 2) * LANES, s2)
+        simd.store(tile, (t + 3) * LANES, s3)
+        simd.store(tile, (t + 4) * LANES, s4)
+        simd.store(tile, (t + 5) * LANES, s5)
+
+
+@inline
+def _add_entry(rows: Rows, entry: int, scratch: Scratch, total: Any) -> Any:
+    line = simd.load(scratch.panel, scratch.slots[rows.indices[entry]] * LANES, LANES)
+    return simd.multiply_add(rows.values[0, entry], line, total)
+
+
+@helper
+def _sparse_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
+    for t in range(start, stop):
+        first, end = rows.indptr[ids[t]], rows.indptr[ids[t] + 1]
+        even = odd = simd.load(scratch.panel, 0, LANES)
+        for entry in range(first + 1, end, 2):
+            even = _add_entry(rows, entry - 1, scratch, even)
+            odd = _add_entry(rows, entry, scratch, odd)
+        if (end - first) & 1:
+            even = _add_entry(rows, end - 1, scratch, even)
+        simd.store(scratch.tile, t * LANES, even + odd)
+
+
+@inline
+def _power(base: Any, degree: int) -> Any:
+    result = simd.like(base, 1)
+    while degree > 0:
+        if degree & 1:
+            result *= base
+        base *= base
+        degree >>= 1
+    return result
+
+
+@inline
+def _tanh(x: Any) -> Any:
+    small = decay(simd.absolute(x) * TANH_RATE)
+    size = (1 - small) / (1 + small)
+    return simd.select(x < 0, -size, size)
+
+
+@helper
+def _apply(
+    formula: Formula, rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch
+) -> None:
+    """Turns dot products into kernel values."""
+    tile, offsets = scratch.tile, simd.load(scratch.offsets, 0, LANES)
+    if formula.kind == RBF:
+        for t in range(start, stop):
+            exponent = simd.load(tile, t * LANES, LANES) + (offsets + rows.offsets[ids[t]])
+            simd.store(tile, t * LANES, decay(exponent))
+    elif formula.kind != LINEAR:
+        for t in range(start, stop):
+            x = simd.load(tile, t * LANES, LANES) + formula.coef0
+            value = _power(x, formula.degree) if formula.kind == POLY else _tanh(x)
+            simd.store(tile, t * LANES, value)
+
+
+@helper
+def _fill_tile(
+    formula: Formula,
+    left: Rows,
+    left_ids: np.ndarray,
+    first: int,
+    right: Rows,
+    right_ids: np.ndarray,
+    start: int,
+    scratch: Scratch,
+) -> None:
+    """tile[t, lane] = K(left_ids[t], right_ids[start + lane]), for each t from `first` on."""
+    is_sparse = len(left.indptr) > 0
+    for lane in range(LANES):
+        scratch.offsets[lane] = right.offsets[_at(right_ids, start + lane)]
+    if is_sparse:
+        _pack_sparse(right, right_ids, start, scratch, False)
+    else:
+        _pack_dense(right, right_ids, start, scratch.panel)
+    for strip in range(first, len(left_ids), STRIP):
+        stop = simd.minimum(strip + STRIP, len(left_ids))
+        if is_sparse:
+            _sparse_dots(left, left_ids, strip, stop, scratch)
+        else:
+            _dense_dots(left, left_ids, strip, stop, scratch)
+        _apply(formula, left, left_ids, strip, stop, scratch)
+    if is_sparse:
+        _pack_sparse(right, right_ids, start, scratch, True)
+
+
+@kernel
+def fill_block(
+    formula: Formula,
+    rows: Rows,
+    ids: np.ndarray,
+    first: int,
+    step: int,
+    scratch: Scratch,
+    block: np.ndarray,
+) -> None:
+    """Panels first, first + step... of the symmetric block K(ids, ids), of whole panels."""
+    tile = scratch.tile
+    for start in range(first * LANES, len(ids), step * LANES):
+        _fill_tile(formula, rows, ids, start, rows, ids, start, scratch)
+        for t in range(start, len(ids)):
+            simd.store(block, (t, start), simd.load(tile, t * LANES, LANES))
+        for lane in range(0, LANES, QUAD):
+            for t in range(start + LANES, len(ids), QUAD):
+                _transpose(tile, (t, t + 1, t + 2, t + 3), lane, block, (start + lane, t))
+
+
+@inline
+def _term(tile: np.ndarray, picks: np.ndarray, weights: np.ndarray, term: int, total: Any) -> Any:
+    return simd.multiply_add(weights[term], simd.load(tile, picks[term] * LANES, LANES), total)
+
+
+@kernel
+def add_products(
+    formula: Formula,
+    left: Rows,
+    left_ids: np.ndarray,
+    starts: np.ndarray,
+    picks: np.ndarray,
+    weights: np.ndarray,
+    right: Rows,
+    right_ids: np.ndarray,
+    scratch: Scratch,
+    out: np.ndarray,
+) -> None:
+    """out += W K(left_ids, right_ids), for the CSR matrix W = (weights, picks, starts)."""
+    tile = scratch.tile
+    zero = simd.like(simd.load(tile, 0, LANES), 0)
+    for start in range(0, len(right_ids), LANES):
+        _fill_tile(formula, left, left_ids, 0, right, right_ids, start, scratch)
+        count = len(right_ids) - start
+        for output in range(len(out)):
+            term, end = starts[output], starts[output + 1]
+            total = simd.load_first(out, (output, start), LANES, count)
+            # Terms are added in fours, and the fours in float64: long sums cancel heavily.
+            while term + 4 <= end:
+                part = _term(tile, picks, weights, term, zero)
+                for other in range(1, 4):
+                    part = _term(tile, picks, weights, term + other, part)
+                total += simd.convert(part, np.float64)
+                term += 4
+            part = zero
+            for other in range(term, end):
+                part = _term(tile, picks, weights, other, part)
+            simd.store_first(out, (output, start), total + simd.convert(part, np.float64), count)
