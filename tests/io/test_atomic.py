@@ -21,7 +21,7 @@ def test_a_failure_leaves_the_old_file_and_no_other(tmp_path, failure):
 
 def test_a_missing_folder_is_reported_under_the_callers_path(tmp_path):
     with (
-        pytest.raises(FileNotFoundError, match="absent.out"),
+        pytest.raises(FileNotFoundError, match=r"absent.out"),
         atomic_write(tmp_path / "absent/out"),
     ):
         pass

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedKFold, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
@@ -77,6 +78,17 @@ def test_arrays_of_many_blocks_survive_however_well_they_compress(tmp_path):
     for array, found in zip(arrays, tampering.read(tmp_path / "m"), strict=True):
         np.testing.assert_array_equal(found["array"], array)
     assert (tmp_path / "m").stat().st_size < 900_000
+
+
+def test_sparse_arrays_survive_and_their_indices_are_checked():
+    matrix = sparse.csr_array(np.triu(X))
+    assert (through_the_format(matrix).toarray() == np.triu(X)).all()
+    empty = sparse.csr_array((2, 2))
+    empty.indptr[1] = 5
+    matrix.indices[0] = 3
+    for broken in empty, matrix:
+        with pytest.raises(ValueError, match="sparse array"):
+            through_the_format(broken)
 
 
 def test_other_containers_become_plain_ones():

@@ -164,7 +164,7 @@ class VotingClassifier(_Voting, Classifier):
         return float(np.average(right, weights=sample_weight))
 
     def transform(self, X: Any) -> np.ndarray:
-        """Side by side, each member's probabilities (soft) or its class's position in `classes_`."""
+        """Side by side, each member's probabilities, or its vote as a position in `classes_`."""
         rows = input_rows(self, X)
         ask = member_probabilities if self.voting == "soft" else member_votes
         return np.column_stack([ask(member, rows, self.classes_) for member in self.estimators_])

@@ -10,12 +10,14 @@ import sys
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from tercet.data.stored import require
+from tercet.data.stored import require, require_indices
 from tercet.runtime.threads import parallel_ranges
 
 PLAIN_TYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[\w{1,2}\]")
 BYTES_PER_TASK = 1 << 19
+SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 def _dtype(description: Any) -> np.dtype:
@@ -53,6 +55,10 @@ class ArrayWriter:
         self._size += self._arrays[-1].nbytes
         return entry
 
+    def add_sparse(self, matrix: sparse.csr_array) -> dict[str, Any]:
+        parts = {part: {"array": self.add(getattr(matrix, part))} for part in SPARSE_PARTS}
+        return {"shape": list(map(int, matrix.shape)), **parts}
+
     def finish(self) -> np.ndarray:
         stream, start = np.empty(self._size, np.uint8), 0
         for array in self._arrays:
@@ -83,3 +89,14 @@ class ArrayReader:
         if dtype.kind == "U":
             require((array.reshape(-1).view("<u4") <= sys.maxunicode).all(), "text is invalid")
         return array
+
+    def take_sparse(self, entry: dict[str, Any]) -> sparse.csr_array:
+        """SciPy's compiled code checks no bounds either, and its own check passes some faults."""
+        data, indices, indptr = (self.take(entry[part]["array"]) for part in SPARSE_PARTS)
+        n_rows, n_columns = entry["shape"]
+        types_fit = data.dtype.kind in "biuf" and indices.dtype.kind == indptr.dtype.kind == "i"
+        sizes_fit = indptr.shape == (n_rows + 1,) and data.shape == indices.shape == (indptr[-1],)
+        is_ordered = indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all()
+        require(types_fit and sizes_fit and is_ordered, "a sparse array is invalid")
+        require_indices(indices, "a sparse array's column", n_columns)
+        return sparse.csr_array((data, indices, indptr), (n_rows, n_columns))

@@ -12,6 +12,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import tercet
 from tercet.core.estimator import Estimator
@@ -43,10 +44,15 @@ def _parameter_names(cls: Any) -> list[str]:
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
+def _is_record(cls: type) -> bool:
+    """A dataclass whose fields are its state. An estimator's fields would be its parameters."""
+    return dataclasses.is_dataclass(cls) and not issubclass(cls, Estimator)
+
+
 def _may_hold(cls: type, name: str) -> bool:
     """Whether an instance may have this attribute. It must hide nothing that its class does."""
-    if dataclasses.is_dataclass(cls):
-        return name in cls.__dataclass_fields__
+    if _is_record(cls):
+        return any(field.name == name for field in dataclasses.fields(cls))
     if name.startswith("_") or (issubclass(cls, Estimator) and not name.endswith("_")):
         return False
     hidden = inspect.getattr_static(cls, name, None)
@@ -98,6 +104,8 @@ class Encoder:
         for name, collection in COLLECTIONS.items():
             if isinstance(value, collection):
                 return {name: self._items(value, where, depth)}
+        if isinstance(value, sparse.csr_array):
+            return {"sparse": self.arrays.add_sparse(value)}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value), where, depth)
         if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -194,6 +202,8 @@ class Decoder:
                 return self._schemas[content]
             case "array":
                 return self._arrays.take(content)
+            case "sparse":
+                return self._arrays.take_sparse(content)
             case "scalar":
                 return self._arrays.take(content).reshape(())[()]
             case "object_array":
@@ -245,7 +255,7 @@ class Decoder:
 
 def _construct(cls: type[Stored], parameters: dict[str, Any], state: dict[str, Any]) -> Stored:
     """A parameter or field that an older file lacks takes its default."""
-    if dataclasses.is_dataclass(cls):
+    if _is_record(cls):
         return cls(**state)
     value = cls(**parameters) if issubclass(cls, Estimator) else object.__new__(cls)
     vars(value).update(state)
