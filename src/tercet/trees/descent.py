@@ -9,7 +9,7 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
+from tercet.trees.forest import BY_SET, CONTINUES, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
 
 LANES = 256
 STEPS_PER_SWEEP = 4
@@ -147,7 +147,10 @@ def _blend(
 def _heaviest_leaf(trees: Trees, node: int, row: int, itemsize: int) -> int:
     while not trees.integers[4 * node + TEST] & LEAF:
         left = node + trees.integers[4 * node + CHILD]
-        node = _follow(trees, left + (trees.cover[left + 1] > trees.cover[left]), row, itemsize)
+        # A multiway chain starts with its heaviest branch, and its right child holds all the rest.
+        is_chain = trees.integers[4 * (left + 1) + TEST] & CONTINUES != 0
+        right = trees.cover[left + 1] > trees.cover[left] and not is_chain
+        node = _follow(trees, left + right, row, itemsize)
     return node
 
 
