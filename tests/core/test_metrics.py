@@ -53,3 +53,26 @@ def test_a_scorer_sees_the_original_labels_and_its_loss_is_negated():
 def test_a_wrong_name_lists_the_choices(name):
     with pytest.raises(ValueError, match="not a metric for regression: choose rmse"):
         get_metric(name, None)
+
+
+@pytest.mark.parametrize(
+    "function, name",
+    [
+        (peer.roc_auc_score, "roc_auc"),
+        (peer.log_loss, "log_loss"),
+        (peer.brier_score_loss, "brier"),
+        (peer.f1_score, "f1"),
+        (peer.mean_absolute_error, "mae"),
+        (peer.r2_score, "r2"),
+    ],
+)
+def test_a_plain_function_gets_its_direction_and_the_predictions_it_needs(function, name):
+    y, p = RNG.integers(2, size=200), RNG.dirichlet(np.ones(2), 200)
+    classes, predictions = (None, p[:, 1]) if name in ("mae", "r2") else (np.arange(2), p)
+    expected = get_metric(name, classes).loss(y, predictions, WEIGHTS)
+    assert get_metric(function, classes).loss(y, predictions, WEIGHTS) == pytest.approx(expected)
+
+
+def test_a_function_of_unknown_direction_is_refused():
+    with pytest.raises(ValueError, match="whether higher is better"):
+        get_metric(lambda truth, guess: 0.0, None)

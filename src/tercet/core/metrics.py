@@ -4,6 +4,7 @@ A metric is called as `metric(y, predictions, weights)`. For classes, y holds po
 predictions are probabilities, rows by classes. For regression both are numbers.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,8 @@ from tercet.core.rules import CALLABLE, NONE, instance
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 METRIC = NONE | instance("a metric's name", str) | CALLABLE
+HIGHER_IS_BETTER = ("_score", "_corrcoef")
+LOWER_IS_BETTER = ("_loss", "_error", "_deviance")
 
 Weights = np.ndarray | None
 
@@ -151,8 +154,33 @@ def _apply_scorer(
     return scorer(_EchoClassifier(classes), predicted, classes[y], **options)
 
 
+def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
+    """A scorer(model, X, y), or a function(y_true, y_pred) such as those of `sklearn.metrics`."""
+    name, parameters = (
+        getattr(function, "__name__", "score"),
+        inspect.signature(function).parameters,
+    )
+    required = [
+        p.name
+        for p in parameters.values()
+        if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
+    if len(required) != 2:
+        return Metric(name, True, partial(_apply_scorer, function, classes))
+    if not name.endswith(HIGHER_IS_BETTER + LOWER_IS_BETTER):
+        raise ValueError(
+            f"The name {name!r} does not tell whether higher is better: end it in _score, _loss "
+            "or _error, or wrap the function in sklearn.metrics.make_scorer"
+        )
+    from sklearn.metrics import make_scorer
+
+    ranks = classes is not None and (required[1] in ("y_score", "y_proba") or name == "log_loss")
+    scorer = make_scorer(function, response_method="predict_proba" if ranks else "predict")
+    return Metric(name, not name.endswith(LOWER_IS_BETTER), partial(_apply_scorer, scorer, classes))
+
+
 def get_metric(metric: Any, classes: np.ndarray | None) -> Metric:
-    """From one of our names, a scikit-learn scorer or its name, or None for the default.
+    """From one of our names, a scorer or its name, a metric function, or None for the default.
 
     `classes` is None in regression.
     """
@@ -160,8 +188,7 @@ def get_metric(metric: Any, classes: np.ndarray | None) -> Metric:
     if metric is None:
         return next(iter(ours.values()))
     if callable(metric):
-        name = getattr(metric, "__name__", "score")
-        return Metric(name, True, partial(_apply_scorer, metric, classes))
+        return _from_callable(metric, classes)
     if metric in ours:
         return ours[metric]
     from sklearn.metrics import get_scorer, get_scorer_names
