@@ -16,15 +16,16 @@ from tercet.io.reading.names import loose, match_columns
 from tercet.io.reading.options import ReadOptions
 
 
-def habits_of(reader: ColumnReader, cells: Cells) -> dict[str, Any]:
+def habits_of(reader: ColumnReader, cells: Cells, typed: pl.DataFrame) -> dict[str, Any]:
     """How the training file was written, as JSON: what a later, smaller file may not show."""
     options = reader.options
-    typed = match_columns(list(options.types), cells.frame.columns, "--type")
+    forced = match_columns(list(options.types), cells.frame.columns, "--type")
     return {
         "styles": reader.styles,
         "units": reader.units,
+        "empty": [column.name for column in typed if column.null_count() == typed.height],
         "missing": list(options.missing),
-        "types": dict(zip(typed, options.types.values(), strict=True)),
+        "types": dict(zip(forced, options.types.values(), strict=True)),
         "rename_duplicates": options.rename_duplicates,
         "first_index": None if cells.sparse is None else libsvm.first_index(cells.sparse),
     }
@@ -53,7 +54,7 @@ class ModelInput:
         unused: Sequence[str] = (),
     ) -> None:
         self._schema, self._habits, self._extras = schema, habits, dict(extras or {})
-        self._unused = set(unused)
+        self._unused = {*unused, *habits.get("empty", ())}  # the model learnt nothing from these
         self._first_index = habits.get("first_index")
         options = replace(
             options,
@@ -63,7 +64,7 @@ class ModelInput:
         kinds = {column.name: kind_in_file(column) for column in schema.described} | self._extras
         text = [name for name, kind in kinds.items() if kind != NUMBER]
         spelt = set(map(loose, [*text, *as_written, *options.types]))
-        needed = [name for name in schema.names if name not in unused] if schema.named else []
+        needed = [name for name in schema.names if name not in self._unused] if schema.named else []
         self.request = Request(options, needed, lambda name: loose(name) in spelt)
         self._reader: ColumnReader | None = None
         self._source: dict[str, str] = {}  # the file's name for each column that is read

@@ -1,0 +1,78 @@
+"""`tercet fit`"""
+
+import enum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tercet.cli.arguments import AsJson, DataPath, reads_a_table
+from tercet.cli.families import FAMILIES, FamilyName, make_estimator, parse_settings
+from tercet.cli.terminal import one_line, say, say_json, tell
+
+if TYPE_CHECKING:
+    from tercet.io.reading.options import ReadOptions
+
+
+class Task(enum.StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+@reads_a_table
+def fit(
+    data: DataPath,
+    *,
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    model: Annotated[
+        FamilyName, Option(metavar="NAME", help=f"One of {', '.join(FAMILIES)}.")
+    ] = FamilyName["auto"],
+    out: Annotated[str, Option(metavar="FILE", help="Where to save the model.")] = "model.tercet",
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="The automatic model's budget.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model.")
+    ] = None,
+    task: Annotated[Task | None, Option(help="By default, the target's values decide.")] = None,
+    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Do not use it.")] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Score on groups that training never saw.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="For all draws.")] = 0,
+    as_json: AsJson = False,
+    reading: "ReadOptions",
+) -> None:
+    """Train a model, score it on held-out rows, and save it."""
+    from tercet.cli import views
+    from tercet.cli.fitting import fit_and_score, summarise
+    from tercet.cli.outputs import STANDARD_OUTPUT, check_output
+    from tercet.cli.saved import SavedModel
+    from tercet.cli.training import Roles, read_training
+
+    parameters = parse_settings(settings or [])
+    if time_limit is not None:
+        if model != "auto":
+            raise ValueError(f"--time-limit is for --model auto: omit it for --model {model}")
+        parameters["time_limit"] = time_limit
+    if out == STANDARD_OUTPUT:
+        raise ValueError("A model cannot be printed: give --out a file name")
+    check_output(out, data)
+
+    classify = None if task is None else task == Task.classification
+    training = read_training(data, Roles(target, weight, group, drop or ()), classify, reading)
+    estimator = make_estimator(model, training.spread, seed, parameters)
+    columns = views.describe_columns(training)
+    if not as_json:
+        say(views.columns_text(training, columns), views.task_text(training, task is None))
+
+    fitted = fit_and_score(estimator, training, seed)
+    summary = summarise(model, training, fitted)
+    SavedModel(fitted.model, summary, training.habits, training.spellings).save(out)
+    if summary.get("interrupted"):
+        tell("Interrupted: the best model so far is kept")
+    if as_json:
+        say_json(summary | {"columns": columns, "seconds": fitted.seconds, "out": out})
+    else:
+        say(views.leaderboard_text(fitted.model), views.held_out_text(summary))
+        print(f"Saved {summary['estimator']} to {one_line(out)} ({fitted.seconds:.1f} s)")
