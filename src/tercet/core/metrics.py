@@ -165,7 +165,7 @@ def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
         for p in parameters.values()
         if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
     ]
-    if len(required) != 2:
+    if len(required) != 2 and required != ["y_true"]:
         return Metric(name, True, partial(_apply_scorer, function, classes))
     if not name.endswith(HIGHER_IS_BETTER + LOWER_IS_BETTER):
         raise ValueError(
@@ -174,7 +174,9 @@ def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
         )
     from sklearn.metrics import make_scorer
 
-    ranks = classes is not None and (required[1] in ("y_score", "y_proba") or name == "log_loss")
+    ranks = classes is not None and (
+        name == "log_loss" or bool({"y_score", "y_proba"} & set(parameters))
+    )
     scorer = make_scorer(function, response_method="predict_proba" if ranks else "predict")
     return Metric(name, not name.endswith(LOWER_IS_BETTER), partial(_apply_scorer, scorer, classes))
 
