@@ -3,13 +3,13 @@
 import numpy as np
 
 from tercet.boosting import gradients
-from tercet.boosting.histograms import PANEL
 from tercet.boosting.layout import group_starts, list_entries
 from tercet.boosting.state import (
     CHUNK,
     GROUP,
     GROWING_NODE,
     LINE,
+    PANEL,
     SPLIT,
     UNITS,
     Crew,
@@ -82,6 +82,7 @@ def assign_members(
             output_step=size if alone else 1,
             first_row=rows[0],
             last_row=rows[1],
+            by_row=aligned_zeros(starts[-1] * len(features.dense[::step]) + PANEL, np.uint8),
             entry_start=entries[index % step][0],
             entry_cell=entries[index % step][1],
             **_lanes(features, listed[index % step :: step]),
@@ -100,7 +101,6 @@ def _lanes(features: Features, listed: np.ndarray) -> dict:
     return {
         "n_sparse_groups": len(starts) - 1,
         "lane_feature": lane_feature,
-        "lane_byte": aligned_zeros(n_lanes, np.int64),
         "group_start": group_start,
     }
 
@@ -126,7 +126,6 @@ def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
         "label_of_row": (all_rows, np.uint32),
         "label_answers": (n_nodes, np.float64),
         "chunk_rows": (CHUNK + WORD, np.int32),
-        "chunk_cells": (2 * CHUNK, np.int64),
         "nodes": (n_nodes, GROWING_NODE),
         "splits": (n_nodes, SPLIT),
         "node_at": (n_positions, np.int64),

@@ -92,7 +92,7 @@ def start_engine(
     """`parts` is the training set, and perhaps a validation set."""
     features, listed = describe_features(inputs, recipe)
     counted = count_repeats(parts[0], recipe.min_samples_leaf, reduce)
-    rows = lay_out_rows(inputs.binned, features, parts, counted, recipe.n_jobs)
+    rows = lay_out_rows(inputs.binned, features, parts, counted)
     settings = _settings(recipe, loss, inputs, features, counted[1])
     n_rows, n_nodes, length = (
         len(rows.targets),

@@ -43,13 +43,6 @@ def lane_weights(line: Any) -> Any:
 
 
 @inline
-def _as_float(whole: Any) -> Any:
-    """Exact below 2^51, and quick where the CPU cannot convert vectors of int64."""
-    rounder = simd.reinterpret(simd.like(simd.reinterpret(whole, np.float64), ROUNDER), np.int64)
-    return simd.reinterpret(whole + rounder, np.float64) - ROUNDER
-
-
-@inline
 def _scan(
     fit: Shared, me: Member, node: Any, lines: np.ndarray, start: Any, signs: Any, constrained: bool
 ) -> tuple[Any, Any]:
@@ -69,15 +62,16 @@ def _scan(
     least_product = least_curve * (both_curves - least_curve) * (1 - 1e-12)
     # Starting the count at -least_rows lets one comparison check both children.
     spare_rows = row_count(fit, node.weight) - 2 * least_rows
-    sums = start - simd.convert(simd.iota(LINE) & 1, np.int64) * least_rows
+    # Whole numbers below 2^51 become floats in the low bits of ROUNDER, with no conversion.
+    rounder = simd.reinterpret(ROUNDER, np.int64)
+    sums = start + simd.select(simd.iota(LINE) & 1 == 0, rounder, -least_rows)
     best, best_cut, cut = simd.splat(-np.inf, GROUP), simd.splat(0.0, GROUP), simd.splat(0.0, GROUP)
     for at in range(LINE, len(lines), LINE):
         sums += simd.load(lines, at, LINE)
         weight, cut = lane_weights(sums), cut + 1
-        hessian = simd.reinterpret(
-            simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits, np.int64
-        )
-        left, left_curve = _as_float(pick(sums, 0, 4, 2, 6)), _as_float(hessian) + l2
+        hessian = simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits | rounder
+        left_curve = simd.reinterpret(hessian, np.float64) + (l2 - ROUNDER)
+        left = simd.reinterpret(pick(sums, 0, 4, 2, 6), np.float64) - ROUNDER
         right_curve = both_curves - left_curve
         product = left_curve * right_curve
         valid = (row_count(fit, weight) <= spare_rows) & (product >= least_product)

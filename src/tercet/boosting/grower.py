@@ -39,7 +39,7 @@ def _set_units(fit: Shared, me: Member, output: int) -> None:
     units, settings = me.units[0], fit.settings
     units.gradient = _unit(fit.sums[2 * output], 50)
     units.hessian = _unit(fit.sums[2 * output + 1], 62 - fit.rows.count_bits)
-    units.l1, units.l2 = settings.l1 * units.gradient, settings.l2 * units.hessian
+    units.l1, units.l2 = settings.l1 * units.gradient, simd.rint(settings.l2 * units.hessian)
     units.least_hessian = settings.min_hessian * units.hessian
 
 

@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from tercet.boosting.partition import IN_BAG, list_rows
+from tercet.boosting.partition import IN_BAG, label_chunk, list_rows
 from tercet.boosting.state import (
+    AHEAD,
+    ENTRY_RUN,
     GROUP,
     LINE,
     N_DENSE,
     N_GROUPS,
     N_JOBS,
     OWN_TOTAL,
+    PANEL,
     TOTAL,
     Member,
     Shared,
@@ -22,7 +25,6 @@ from tercet.runtime.callback import call_back
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.team import barrier
 
-PANEL = 2 * GROUP  # features to a pass over the rows
 # Adding this rounds a float below 2^51 to a whole number, and leaves that in the lowest bits.
 ROUNDER = 1.5 * 2.0**52
 
@@ -37,77 +39,88 @@ def _add_to(histogram: np.ndarray, at: int, cells: Any) -> None:
     simd.store(histogram, at, simd.load(histogram, at, cells) + cells)
 
 
-@helper
-def _make_cells(fit: Shared, me: Member, slopes: np.ndarray, count: int, label: int) -> Any:
-    """Turns the chunk's slopes into cells, and labels its rows. Returns the cells' sum."""
-    units, bits = me.units[0], fit.rows.count_bits
-    scale, shift = _pair(units.gradient, units.hessian), _pair(0, bits)
-    rounder = simd.splat(ROUNDER, 2)
-    # One more unit of Hessian for each row keeps every sum positive.
-    bias = (simd.reinterpret(rounder, np.int64) << shift) - _pair(0, (1 << bits) + 1)
-    total, by_row, repeats = simd.splat(0, 2), fit.rows.by_row, fit.rows.repeats
-    for i in range(count):
-        row = me.chunk_rows[i]
-        simd.prefetch(by_row, (row, 0))
-        me.label_of_row[row] = label
-        exact = simd.convert(simd.load(slopes, (row, 0), 2), np.float64)
-        rounded = simd.reinterpret(simd.multiply_add(exact, scale, rounder), np.int64)
-        cell = (rounded << shift) - bias
-        if len(repeats):
-            cell *= np.int64(repeats[row])
-        simd.store(me.chunk_cells, 2 * i, cell)
-        total += cell
-    return total
+@inline
+def _cell(fit: Shared, slopes: np.ndarray, row: int, scale: Any) -> Any:
+    shift, rounder = _pair(0, fit.rows.count_bits), simd.splat(ROUNDER, 2)
+    # The row counts 1, and one more unit of Hessian keeps every sum positive.
+    bias = (simd.reinterpret(rounder, np.int64) << shift) - _pair(0, (1 << fit.rows.count_bits) + 1)
+    exact = simd.convert(simd.load(slopes, (row, 0), 2), np.float64)
+    cell = (simd.reinterpret(simd.multiply_add(exact, scale, rounder), np.int64) << shift) - bias
+    return cell * np.int64(fit.rows.repeats[row]) if len(fit.rows.repeats) else cell
 
 
 @inline
 def _add_panel(
-    fit: Shared, me: Member, histogram: np.ndarray, count: int, lane: int, width: int
-) -> None:
-    places = simd.load(me.lane_byte, lane, PANEL)
-    first, second = (
-        histogram[me.group_start[lane // GROUP] :],
-        histogram[me.group_start[lane // GROUP + 1] :],
-    )
-    by_row, rows, cells = fit.rows.by_row, me.chunk_rows, me.chunk_cells
+    fit: Shared,
+    me: Member,
+    slopes: np.ndarray,
+    histogram: np.ndarray,
+    count: int,
+    byte: int,
+    width: int,
+) -> Any:
+    """Adds the chunk's rows for `width` dense features. Returns the sum of the rows' cells."""
+    group = me.n_sparse_groups + byte // GROUP
+    first, second = histogram[me.group_start[group] :], histogram[me.group_start[group + 1] :]
+    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    rows, by_row, stride = me.chunk_rows, me.by_row[byte:], me.counters[N_DENSE]
     for i in range(count):
-        bins, cell = by_row[rows[i]], simd.load(cells, 2 * i, 2)
+        row, later = np.int64(rows[i]), rows[i + AHEAD]
+        simd.prefetch(by_row, later * stride)
+        simd.prefetch(slopes, (later, 0))
+        # One load for all the bins: a load between two stores costs a fifth more.
+        bins, cell = simd.load_as(by_row, row * stride, np.int64), _cell(fit, slopes, row, scale)
+        total += cell
         for j in range(width):
-            at = LINE * np.int64(bins[simd.lane(places, j)]) + cell_of_lane(j % GROUP)
+            at = LINE * (bins >> 8 * j & 255) + cell_of_lane(j % GROUP)
             _add_to(first if j < GROUP else second, at, cell)
+    return total
 
 
 @helper
-def _add_dense(fit: Shared, me: Member, histogram: np.ndarray, count: int) -> None:
-    stop = GROUP * me.n_sparse_groups + me.counters[N_DENSE]
-    for lane in range(GROUP * me.n_sparse_groups, stop, PANEL):
-        # A constant width unrolls the loop over features.
-        width = stop - lane
-        if width >= 8:
-            _add_panel(fit, me, histogram, count, lane, 8)
-        elif width == 7:
-            _add_panel(fit, me, histogram, count, lane, 7)
-        elif width == 6:
-            _add_panel(fit, me, histogram, count, lane, 6)
-        elif width == 5:
-            _add_panel(fit, me, histogram, count, lane, 5)
-        elif width == 4:
-            _add_panel(fit, me, histogram, count, lane, 4)
-        elif width == 3:
-            _add_panel(fit, me, histogram, count, lane, 3)
-        elif width == 2:
-            _add_panel(fit, me, histogram, count, lane, 2)
-        else:
-            _add_panel(fit, me, histogram, count, lane, 1)
+def _add_dense(
+    fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int, byte: int
+) -> Any:
+    # A constant width unrolls the loop over features.
+    width = me.counters[N_DENSE] - byte
+    if width >= 8:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 8)
+    if width == 7:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 7)
+    if width == 6:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 6)
+    if width == 5:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 5)
+    if width == 4:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 4)
+    if width == 3:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 3)
+    if width == 2:
+        return _add_panel(fit, me, slopes, histogram, count, byte, 2)
+    return _add_panel(fit, me, slopes, histogram, count, byte, 1)
 
 
 @helper
-def _add_sparse(me: Member, histogram: np.ndarray, count: int) -> None:
-    starts, places = me.entry_start, me.entry_cell
+def _add_sparse(
+    fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int
+) -> Any:
+    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    rows, starts, places = me.chunk_rows, me.entry_start, me.entry_cell
     for i in range(count):
-        row, cell = me.chunk_rows[i], simd.load(me.chunk_cells, 2 * i, 2)
-        for entry in range(starts[row], starts[row + 1]):
-            _add_to(histogram, np.int64(places[entry]), cell)
+        row, cell = rows[i], _cell(fit, slopes, np.int64(rows[i]), scale)
+        total += cell
+        if me.n_sparse_groups:
+            simd.prefetch(places, starts[rows[i + AHEAD]])
+            for entry in range(starts[row], starts[row + 1], ENTRY_RUN):
+                first, second = (
+                    simd.load_as(places, entry, np.int64),
+                    simd.load_as(places, entry + 2, np.int64),
+                )
+                _add_to(histogram, first & 0xFFFFFFFF, cell)
+                _add_to(histogram, first >> 32, cell)
+                _add_to(histogram, second & 0xFFFFFFFF, cell)
+                _add_to(histogram, second >> 32, cell)
+    return total
 
 
 @helper
@@ -131,13 +144,17 @@ def build_histogram(fit: Shared, me: Member, index: int, output: int) -> None:
     node, histogram, total = me.nodes[index], me.histograms[me.nodes[index].slot], simd.splat(0, 2)
     for at in range(me.group_start[me.counters[N_GROUPS]]):
         histogram[at] = 0
-    pair, stop = node.first_word, node.first_word + node.n_words
+    pair, stop, slopes = node.first_word, node.first_word + node.n_words, fit.slopes[output]
     while pair < stop:
         pair, count = list_rows(fit, me, pair, stop, IN_BAG)
-        total += _make_cells(fit, me, fit.slopes[output], count, node.label)
-        _add_dense(fit, me, histogram, count)
-        if me.n_sparse_groups:
-            _add_sparse(me, histogram, count)
+        if index:  # the root's label is 0, as all rows' is at first
+            label_chunk(me, count, node.label)
+        added = total
+        for byte in range(0, me.counters[N_DENSE], PANEL):
+            added = _add_dense(fit, me, slopes, histogram, count, byte)
+        if me.n_sparse_groups or not me.counters[N_DENSE]:
+            added = _add_sparse(fit, me, slopes, histogram, count)
+        total += added
     _fill_default_bins(fit, me, histogram, total)
     simd.store(histogram, OWN_TOTAL, total)
     simd.store(histogram, TOTAL, total)

@@ -11,20 +11,26 @@ from scipy import sparse
 from tercet.boosting.constraints import interaction_sets, monotonic_signs
 from tercet.boosting.inputs import Inputs
 from tercet.boosting.recipe import Recipe
-from tercet.boosting.state import BLOCK, GROUP, LINE, Features, Rows, cell_of_lane
-from tercet.data.binned import WORD, Binned, padded
+from tercet.boosting.state import (
+    BLOCK,
+    ENTRY_RUN,
+    GROUP,
+    LINE,
+    UNREAD,
+    Features,
+    Rows,
+    cell_of_lane,
+)
+from tercet.data.binned import Binned, padded
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce, summed
-from tercet.runtime.compiler import kernel
 from tercet.runtime.structs import aligned_zeros
-from tercet.runtime.threads import parallel_ranges
 
 # In dense features' worth of time: one listed entry, and the mispredicted end of a row's list.
 ENTRY_COST, LIST_COST = 2.0, 12
 # Repeats are counted in full up to about this total. Beyond it they would crowd out the Hessian.
 FULL_COUNT = 1 << 22
 MAX_COUNT_BITS = 31
-ROWS_PER_TASK = 1 << 15
 NO_REPEATS = np.zeros(0, np.float32)
 
 
@@ -85,18 +91,14 @@ def list_entries(
     by_row = sparse.csc_array(
         (cells, rows, np.cumsum(np.r_[0, counts])), (n_rows, len(chosen))
     ).tocsr()
-    return by_row.indptr.astype(np.int64), by_row.data
-
-
-@kernel
-def _transpose(
-    columns: np.ndarray, chosen: np.ndarray, start: int, stop: int, out: np.ndarray
-) -> None:
-    for first in range(start, stop, WORD):
-        for byte in range(len(chosen)):
-            column = columns[chosen[byte]]
-            for row in range(first, first + WORD):
-                out[row, byte] = column[row]
+    starts = np.cumsum(
+        np.r_[0, -(-np.diff(by_row.indptr) // ENTRY_RUN) * ENTRY_RUN], dtype=np.int64
+    )
+    entries = np.full(starts[-1], UNREAD, np.uint32)
+    entries[::2] += 2
+    shifts = np.repeat(starts[:-1] - by_row.indptr[:-1], np.diff(by_row.indptr))
+    entries[np.arange(by_row.nnz) + shifts] = by_row.data
+    return starts, entries
 
 
 def per_row(parts: list[np.ndarray], dtype: type) -> np.ndarray:
@@ -131,18 +133,9 @@ def lay_out_rows(
     features: Features,
     parts: list[Dataset],
     counted: tuple[np.ndarray | None, int],
-    n_jobs: int | None,
 ) -> Rows:
     """`parts` is the training set, and perhaps a validation set."""
     n_padded, n_training = binned.columns.shape[1], padded(parts[0].n_rows)
-    by_row = aligned_zeros((n_padded, len(features.dense)), np.uint8)
-    chosen = binned.column_of[features.dense]
-    parallel_ranges(
-        lambda start, stop: _transpose(binned.columns, chosen, start, stop, by_row),
-        n_padded,
-        ROWS_PER_TASK,
-        n_jobs,
-    )
     repeats, total = counted
     if total >= 2**MAX_COUNT_BITS:
         raise ValueError(
@@ -155,7 +148,6 @@ def lay_out_rows(
     listed = sparse.csc_array((0, 0), dtype=np.uint8) if binned.listed is None else binned.listed
     training_starts = np.arange(0, n_training, BLOCK)
     return Rows(
-        by_row=by_row,
         columns=binned.columns,
         column_of=binned.column_of,
         listed_start=listed.indptr.astype(np.int64),

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tercet.boosting.state import CHUNK, Member, Shared
+from tercet.boosting.state import AHEAD, CHUNK, Member, Shared
 from tercet.data.binned import WORD
 from tercet.data.byte_codes import at_most, in_set
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper
+from tercet.runtime.compiler import helper, inline
 
 IN_BAG, OUT_OF_BAG, ALL_ROWS = range(3)
 STRIDE = 4
@@ -93,13 +93,19 @@ def list_rows(fit: Shared, me: Member, pair: int, stop: int, which: int) -> tupl
             at += STRIDE
             if mask == 0:
                 break
+    simd.store(out, count, simd.splat(np.int32(0), AHEAD))  # valid rows for the prefetches
     return pair, count
+
+
+@inline
+def label_chunk(me: Member, count: int, label: int) -> None:
+    for i in range(count):
+        me.label_of_row[me.chunk_rows[i]] = label
 
 
 @helper
 def label_rows(fit: Shared, me: Member, node: Any, which: int) -> None:
-    pair, stop, label = node.first_word, node.first_word + node.n_words, node.label
+    pair, stop = node.first_word, node.first_word + node.n_words
     while pair < stop:
         pair, count = list_rows(fit, me, pair, stop, which)
-        for i in range(count):
-            me.label_of_row[me.chunk_rows[i]] = label
+        label_chunk(me, count, node.label)

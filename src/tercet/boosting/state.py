@@ -17,7 +17,11 @@ from tercet.runtime.structs import Struct
 
 GROUP = 4
 LINE = 2 * GROUP
-OWN_TOTAL, TOTAL = 0, 2  # in line 0: this member's rows, and all rows
+# Line 0: the sum of this member's rows, the sum of all rows, and two cells that nothing reads.
+OWN_TOTAL, TOTAL, UNREAD = 0, 2, 4
+PANEL = 2 * GROUP  # dense features to a pass over the rows
+ENTRY_RUN = 4  # a row's list of sparse cells is padded to a multiple of this
+AHEAD = 16  # rows between a prefetch and its use
 CHUNK = 1024  # rows that go through the histogram loops together
 BLOCK = 1024  # rows whose losses are summed together, whatever the threads
 
@@ -60,7 +64,7 @@ class Features(Struct):
     is_category: np.ndarray
     output: np.ndarray  # the only output whose trees may use it, or -1
     usable: np.ndarray  # the features that may be split on
-    dense: np.ndarray  # the feature in each byte of `by_row`
+    dense: np.ndarray  # in falling order of bins
     monotonic: np.ndarray  # -1, 0 or 1
     column: np.ndarray  # the user's column that it comes from
     interactions: np.ndarray  # sets by columns: those that may share a path
@@ -69,7 +73,6 @@ class Features(Struct):
 class Rows(Struct):
     """Training rows, padding up to a whole word, then validation rows. Padding has weight 0."""
 
-    by_row: np.ndarray
     columns: np.ndarray
     column_of: np.ndarray
     listed_start: np.ndarray
@@ -152,7 +155,7 @@ class Member(Struct):
     entry_cell: np.ndarray
     # Dense features fill the other groups, afresh for each tree.
     lane_feature: np.ndarray  # -1: unused
-    lane_byte: np.ndarray
+    by_row: np.ndarray  # their bins, row after row
     group_start: np.ndarray
     counters: np.ndarray
     units: np.ndarray
@@ -170,7 +173,6 @@ class Member(Struct):
     label_of_row: np.ndarray
     label_answers: np.ndarray
     chunk_rows: np.ndarray
-    chunk_cells: np.ndarray
     nodes: np.ndarray
     splits: np.ndarray
     node_at: np.ndarray  # per position
