@@ -23,7 +23,6 @@ def table(cells, separator="\t"):
         (["1,234,567", "12,000", "5"], [1234567, 12000, 5]),
         (["1.234,5", "1.000"], [1234.5, 1000]),
         (["12,34,567", "1'000.5"], [1234567, 1000.5]),
-        (["1.234", "5.678"], [1.234, 5.678]),
         (["$1,200.50", "($3.25)", "-$1", "0"], [1200.5, -3.25, -1, 0]),
         (["12 kg", "3.5 kg"], [12, 3.5]),
         (["12%", "−3.5%"], [12, -3.5]),
@@ -87,6 +86,19 @@ def test_a_doubtful_decimal_mark(read, cell, point, comma):
     assert read(content, decimal=".")["x"][0] == point
     assert read(content, decimal=",")["x"][0] == comma
     assert read(f"x;y\n{cell};0,5\n")["x"][0] == comma
+
+
+def test_the_separator_suggests_the_decimal_mark(read, recwarn):
+    assert read(table(["1.234"], ","))["x"][0] == 1.234 and not recwarn
+    with pytest.warns(ReadWarning, match="read as 1.234; --decimal ,"):
+        assert read(table(["1.234"], "\t"))["x"][0] == 1.234
+    with pytest.warns(ReadWarning, match="read as 1234"):
+        assert read(table(['"1,234"'], ","))["x"][0] == 1234
+
+
+def test_serial_numbers_are_dates_only_on_request(read):
+    assert read(table(["45322.5"]))["x"][0] == 45322.5
+    assert read(table(["45322.5"]), types={"x": "date"})["x"][0] == datetime(2024, 1, 31, 12)
 
 
 def test_two_decimal_marks_in_one_column(read):

@@ -41,6 +41,17 @@ def test_a_workbook_keeps_its_values_exactly(read):
     ]
 
 
+def test_numbers_that_a_workbook_holds_as_text_may_have_either_mark(read):
+    assert read(workbook(data=[["a", "b"], ["3.750", "1,5"]])).row(0) == (3750, 1.5)
+    with pytest.raises(ReadError, match="--decimal"):
+        read(workbook(data=[["a", "b"], ["3.750", "x"]]))
+
+
+def test_a_sheet_of_notes_is_passed_over(read):
+    with pytest.warns(ReadWarning, match="Read the sheet 'data'"):
+        assert read(workbook(notes=[["Read me"]], data=[["a", "b"], [1, 2]])).shape == (1, 2)
+
+
 def test_sheets(read):
     book = workbook(empty=[], first=[["a"], [1]], second=[["b"], [2]])
     with pytest.warns(ReadWarning, match="Read the sheet 'first'"):

@@ -44,7 +44,7 @@ def read_arff(file: File, request: Request) -> Iterator[Cells]:
         check_growth((done + len(batch)) * len(names), size, "cells", "save it as LIBSVM text")
         frame = text_frame([_read_row(number, line, attributes) for number, line in batch], names)
         numbers = pl.Series([number for number, _ in batch], dtype=pl.Int64)
-        yield Cells(frame, numbers, declared=declared)
+        yield Cells(frame, numbers, declared=declared, with_points=declared)
         if len(batch) < step:
             return
 

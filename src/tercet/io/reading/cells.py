@@ -1,6 +1,6 @@
 """What every format's parser is asked for, and what it hands back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,7 +25,8 @@ class Cells:
     line_word: str = "line"
     declared: Mapping[str, str] = field(default_factory=dict)  # kinds that the file itself states
     unnamed: Sequence[str] = ()  # columns with nothing in the header
-    separator: str | None = None  # None: a format that stores numbers itself
+    separator: str | None = None  # of delimited text
+    with_points: Collection[str] = ()  # columns whose decimal mark the format fixes as a point
     sparse: Any = None  # LIBSVM's features, as a CSR array whose columns are the indices
 
     def place(self, row: int) -> str:

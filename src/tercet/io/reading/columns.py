@@ -98,8 +98,8 @@ class ColumnReader:
         siblings = proven.intersection(styles)
         preferences = [
             styles[0] if len(styles) == 1 else earlier,
+            "." if name in cells.with_points else None,
             self.options.decimal if candidate.kind == NUMBER else self.options.date_order,
-            "." if cells.separator is None else None,
             siblings.pop() if len(siblings) == 1 else None,
             self.training_styles.get(name),
         ]
@@ -109,7 +109,7 @@ class ColumnReader:
 
 
 def _customary_style(name: str, candidate: Candidate, cells: Cells) -> str:
-    """Files that are not separated by semicolons have decimal points. Dates have no custom."""
+    """Where commas separate cells, points mark decimals. Dates have no such custom."""
     (first, one), (second, other) = list(candidate.by_style.items())[:2]
     row = one.ne_missing(other).arg_max() or 0
     cell = cells.frame.get_column(name)[row]
@@ -119,9 +119,10 @@ def _customary_style(name: str, candidate: Candidate, cells: Cells) -> str:
             f"{doubt} could be {one[row]:%d %B %Y} or {other[row]:%d %B %Y}: "
             f"pass --date-order {first} or --date-order {second}"
         )
-    if cells.separator != ";" and "," not in cell:
+    has_comma = "," in cell
+    if cells.separator == "," and not has_comma:
         return "."
-    if cells.separator == ",":
+    if cells.separator == "," or (cells.separator not in (";", None) and not has_comma):
         note(f"{doubt} is read as {one[row]}; --decimal , would make it {other[row]}")
         return "."
     raise ReadError(f"{doubt} could be {one[row]} or {other[row]}: pass --decimal . or --decimal ,")

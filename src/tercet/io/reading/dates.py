@@ -38,6 +38,7 @@ SPELLINGS_BY_ORDER = {
 SHORT_YEAR_FIRST = r"(?<y>\d\d)[/.](?<m>\d\d?)[/.](?<d>\d\d?)"  # too rare to suspect unasked
 ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{time}" for time in (" %T%.f", "T%T%.f", "T%T%.fZ"))]
 MAY_BE_DATE = rf"(?i)\d[-/.] ?\d\d? ?[-/.] ?\d|^\d{{4}}[-/年]\d|({MONTH_START})\D{{0,8}}\d"
+SERIAL, SERIAL_OF_1970 = r"^[0-9]{5}(\.[0-9]+)?$", 25_569  # days, as a spreadsheet counts them
 YEAR_1000 = -30_610_224_000 * 10**6  # in microseconds since 1970
 FIRST_SHORT_YEAR = 69  # as in POSIX: 68 is 2068, and 69 is 1969
 
@@ -60,6 +61,9 @@ def read_dates(text: pl.Series, is_expected: bool, order: str | None) -> dict[st
     """The column's moments under each order of day and month, with null where none fits."""
     if not is_expected and not text.str.contains(MAY_BE_DATE).any():
         return {}
+    if is_expected and text.str.contains(SERIAL).all():
+        seconds = ((text.cast(pl.Float64) - SERIAL_OF_1970) * 86_400).round().cast(pl.Int64)
+        return dict.fromkeys(SPELLINGS_BY_ORDER, (seconds * 10**6).cast(pl.Datetime))
     text = text.str.to_lowercase()
     plain = _fill(text, pl.repeat(None, len(text), dtype=pl.Datetime, eager=True), PLAIN_SPELLINGS)
     if is_expected:

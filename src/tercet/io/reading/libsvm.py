@@ -32,7 +32,8 @@ def read_libsvm(file: File, request: Request) -> Iterator[Cells]:
             raise _first_fault(list(rows.items())) from None
         check_columns(features.shape[1], MAX_SPARSE_COLUMNS)
         labels = pl.Series(LABEL, [text.split(None, 1)[0] for text in rows.values()], pl.String)
-        yield Cells(labels.to_frame(), pl.Series(list(rows), dtype=pl.Int64), sparse=features)
+        lines = pl.Series(list(rows), dtype=pl.Int64)
+        yield Cells(labels.to_frame(), lines, with_points=[LABEL], sparse=features)
 
 
 def _parse(lines: list[str]) -> Any:

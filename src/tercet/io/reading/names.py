@@ -9,7 +9,7 @@ from tercet.io.reading.messages import ReadError, listed, quoted
 
 
 def loose(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def usable(name: str) -> str:
@@ -43,7 +43,7 @@ def column_names(cells: Sequence[str], rename_duplicates: bool) -> list[str]:
 
 
 def match_columns(wanted: Sequence[str], columns: Sequence[str], asker: str) -> list[str]:
-    """The column that each name means. Case and spacing may differ where only one column fits."""
+    """The column that each name means. Case, spaces and _ may differ where only one column fits."""
     exact = set(columns)
     if exact.issuperset(wanted):
         return list(wanted)

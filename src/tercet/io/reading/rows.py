@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
 
 from tercet.io.reading.cells import Cells
-from tercet.io.reading.messages import ReadError, quoted
+from tercet.io.reading.messages import ReadError, counted, note, quoted
 from tercet.io.reading.text import PADDING
 
 TOTAL = re.compile(
@@ -18,13 +19,33 @@ AVERAGE = re.compile(r"(average|mean|avg) ?:?", re.IGNORECASE)
 FOOTER_ROWS = 3
 
 
+def only_data(batches: Iterator[Cells], keep_totals: bool) -> Iterator[Cells]:
+    """The batches of a file that people edit: without empty rows, and with its end checked."""
+    held, n_empty = None, 0
+    for parsed in batches:
+        cells = _without_empty_rows(parsed)
+        if len(cells.lines):
+            # Empty rows at the end move no row of output, so they are not worth a word.
+            n_empty += int((parsed.lines <= cells.lines[-1]).sum()) - len(cells.lines)
+            if held is not None and len(held.lines):
+                yield held
+        if held is None or len(cells.lines):
+            held = cells
+    assert held is not None
+    if n_empty:
+        note(f"Left out {counted(n_empty, 'row')} with only empty cells")
+    if not keep_totals:
+        _refuse_labelled_totals(held)
+    yield _without_empty_end(held)
+
+
 def _is_blank(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column.is_null()
     return (column.str.strip_chars(PADDING) == "").fill_null(True)
 
 
-def without_empty_rows(cells: Cells) -> Cells:
+def _without_empty_rows(cells: Cells) -> Cells:
     """In a table of one column, an empty row is a missing value, and stays."""
     if cells.frame.width < 2:
         return cells
@@ -36,7 +57,7 @@ def without_empty_rows(cells: Cells) -> Cells:
     return cells.filter(~is_empty)
 
 
-def without_empty_end(cells: Cells) -> Cells:
+def _without_empty_end(cells: Cells) -> Cells:
     if cells.frame.width != 1:
         return cells
     is_filled = ~_is_blank(cells.frame.to_series())
@@ -58,7 +79,7 @@ def _total_error(cells: Cells, row: int, sign: str) -> ReadError:
     )
 
 
-def refuse_labelled_totals(cells: Cells) -> None:
+def _refuse_labelled_totals(cells: Cells) -> None:
     height = cells.frame.height
     for row in range(max(2, height - FOOTER_ROWS), height):
         values = cells.frame.slice(row, 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tercet.io.reading import arff, libsvm, rows
 from tercet.io.reading.cells import Cells, Request, join
 from tercet.io.reading.delimited import read_delimited
-from tercet.io.reading.messages import ReadError, counted, listed, note
+from tercet.io.reading.messages import ReadError
 from tercet.io.reading.options import LAYOUT_OPTIONS, ReadOptions
 from tercet.io.reading.parquet import read_parquet
 from tercet.io.reading.source import COPY_BYTES, File, as_utf8, open_source, peek
@@ -25,29 +25,10 @@ class TableFile:
     def batches(self, request: Request) -> Iterator[Cells]:
         """At least one batch, each of bounded size (but a workbook is a single batch)."""
         self.file.seek(0)
-        held, empty_lines, n_empty = None, [], 0
-        for parsed in self.parser(self.file, request):
-            cells = parsed
-            if self.parser in (read_delimited, read_workbook):
-                cells = rows.without_empty_rows(parsed)
-            if cells is not parsed and len(cells.lines):
-                # Empty rows at the end move no row of output, so they are not worth a word.
-                before_end = parsed.lines.filter(parsed.lines < cells.lines[-1])
-                gone = before_end.filter(~before_end.is_in(cells.lines.implode()))
-                empty_lines, n_empty = [*empty_lines, *gone.head(1)][:1], n_empty + len(gone)
-            if held is not None and len(cells.lines):
-                yield held
-            if held is None or len(cells.lines):
-                held = cells
-        assert held is not None
-        if n_empty:
-            place = f"{held.line_word} {listed(empty_lines)}"
-            note(f"Left out {counted(n_empty, 'empty row')}, the first on {place}")
+        batches = self.parser(self.file, request)
         if self.parser in (read_delimited, read_workbook):
-            held = rows.without_empty_end(held)
-            if not request.options.keep_totals:
-                rows.refuse_labelled_totals(held)
-        yield held
+            return rows.only_data(batches, request.options.keep_totals)
+        return batches
 
     def whole(self, request: Request) -> Cells:
         parts = list(self.batches(request))

@@ -1,6 +1,7 @@
 """One sheet of a workbook, as the text of its cells, so that it is typed as a CSV file is."""
 
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -18,7 +19,7 @@ from tercet.io.reading.source import COPY_BYTES, File
 
 FAR_COLUMN = re.compile(rb"""\sr=["']([A-Z]{2,3})\d""")
 FAR_ROW = re.compile(rb"""\sr=["'][A-Z]+(\d{4,9})""")
-BOTH_WAYS: tuple[fastexcel.DType, ...] = "string", "float"
+VIEWS: tuple[fastexcel.DType, ...] = "string", "float", "boolean"
 DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PanicException, zipfile.BadZipFile, zlib.error)
 
 
@@ -27,7 +28,8 @@ def read_workbook(file: File, request: Request) -> Iterator[Cells]:
     try:
         if data.startswith(b"PK"):
             _check_size(data)
-        sheet = _choose_sheet(fastexcel.read_excel(data), options.sheet)
+        book = fastexcel.read_excel(data)
+        sheet, stores_fractions = _sheet_text(book, _choose_sheet(book, options.sheet))
     except (*DAMAGE, EOFError, RuntimeError, UnicodeError) as error:
         raise ReadError(
             f"The file is not a readable workbook ({quoted(error)}): "
@@ -43,7 +45,8 @@ def read_workbook(file: File, request: Request) -> Iterator[Cells]:
     names = column_names(labels, options.rename_duplicates)
     unnamed = [name for name, label in zip(names, labels, strict=True) if not label.strip()]
     frame = pl.DataFrame(dict(zip(names, cells.frame, strict=True)))
-    yield Cells(frame, cells.lines, "row", unnamed=unnamed)
+    with_points = set(itertools.compress(names, stores_fractions))
+    yield Cells(frame, cells.lines, "row", unnamed=unnamed, with_points=with_points)
 
 
 def _check_size(data: bytes) -> None:
@@ -71,7 +74,7 @@ def _check_extent(sheet: File) -> None:
         )
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> pl.DataFrame:
+def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
     names = book.sheet_names
     if wanted is not None:
         by_name = {loose(name): name for name in names}
@@ -79,24 +82,35 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> pl.D
         choices = by_name | by_number if isinstance(wanted, int) else by_number | by_name
         if (name := choices.get(loose(str(wanted)))) is None:
             raise ReadError(f"There is no sheet {quoted(wanted)}: --sheet takes {listed(names)}")
-        return _sheet_text(book, name)
+        return name
+    # A sheet of notes, in a single column, may come before the table.
+    chosen = None
     for name in names:
         outline = book.load_sheet(name, header_row=None, n_rows=1, dtypes="string")
-        if outline.visible == "visible" and outline.width:
-            if others := [other for other in names if other != name]:
-                note(f"Read the sheet {quoted(name)}; --sheet chooses {listed(others)}")
-            return _sheet_text(book, name)
-    raise ReadError("The file is empty")
+        if outline.visible == "visible" and outline.width > (0 if chosen is None else 1):
+            chosen = name
+            if outline.width > 1:
+                break
+    if chosen is None:
+        raise ReadError("The file is empty")
+    if others := [name for name in names if name != chosen]:
+        note(f"Read the sheet {quoted(chosen)}; --sheet chooses {listed(others)}")
+    return chosen
 
 
-def _sheet_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """fastexcel rounds numbers when it turns them into text, so they are read a second time."""
-    text, numbers = (
+def _sheet_text(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, list[bool]]:
+    """The cells, and for each column whether it stores a fraction as a number, not as text.
+
+    fastexcel rounds numbers when it makes text of them, so they are read again as floats. Text
+    such as 1.234 passes as a float too, but only a true number passes as a boolean.
+    """
+    text, numbers, flags = (
         book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in BOTH_WAYS
+        for dtype in VIEWS
     )
-    columns = []
-    for written, exact in zip(text, numbers, strict=True):
+    columns, stores_fractions = [], []
+    for written, exact, flag in zip(text, numbers, flags, strict=True):
         was_rounded = (written.cast(pl.Float64, strict=False) != exact).fill_null(False)
         columns.append(exact.cast(pl.String).zip_with(was_rounded, written))
-    return pl.DataFrame(columns)
+        stores_fractions.append(bool((flag.is_not_null() & (exact % 1 != 0)).any()))
+    return pl.DataFrame(columns), stores_fractions
