@@ -11,16 +11,15 @@ Numba in these ways:
 """
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import llvmlite.binding as llvm
 import numba
-from numba.core import compiler, ir, types
+from numba.core import compiler, ir, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_machinery import LoweringPass, register_pass
+from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import AnnotateTypes
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -35,24 +34,35 @@ class _HelperLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def add_linking_library(self, library: Any) -> None:
+        super().add_linking_library(library)
+        if type(library) is _HelperLibrary:
+            self._linking_libraries += dict.fromkeys(library._linking_libraries)
 
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
 class _KernelLibrary(_HelperLibrary):
-    """Optimises a kernel and its helpers together."""
+    """Links a kernel with all its helpers, and optimises them together."""
 
-    _finalize_final_module = JITCodeLibrary._finalize_final_module
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
+    def finalize(self) -> None:
+        module = self._final_module
+        exported = {function.name for function in self.get_defined_functions()}
+        libraries = dict.fromkeys(self._linking_libraries)
+        for library in libraries:
+            if type(library) is _HelperLibrary:
+                module.link_in(library._final_module, preserve=True)
+        for library in libraries:  # Numba's own are linked only where something calls them
+            if type(library) is not _HelperLibrary:
+                module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in self.get_defined_functions():
+            if function.name not in exported:
                 function.linkage = "internal"
+        module.verify()
         passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        passes.run(module, builder)
+        self._finalize_final_module()
 
 
 def _unsigned(index: Any) -> Any:
@@ -86,11 +96,36 @@ class _PrepareLowering(LoweringPass):
 
 
 class _Pipeline(compiler.CompilerBase):
+    """Numba's passes, less those for reference counts, array expressions and closures."""
+
     def define_pipelines(self) -> list[Any]:
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_PrepareLowering, AnnotateTypes)
+        passes = PassManager("tercet")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.DeadBranchPrune,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            _PrepareLowering,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
         passes.finalize()
         return [passes]
+
+    def compile_extra(self, function: Any) -> Any:
+        # Compiling makes millions of objects that stay alive, which the collector would rescan.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def kernel(function: Function) -> Function:

@@ -14,7 +14,7 @@ from typing import Any, dataclass_transform
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -24,7 +24,6 @@ from numba.extending import (
     register_model,
     unbox,
 )
-from numba.np.arrayobj import populate_array
 
 CACHE_LINE = 64
 WORD = ir.IntType(64)
@@ -122,14 +121,18 @@ class _Fields(AttributeTemplate):
 
 def c_array(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
     """The IR value of a C-ordered array that lives at an integer address."""
-    array = context.make_array(kind)(context, builder)
-    itemsize = WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides = [itemsize]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    data = builder.inttoptr(address, array.data.type)
-    populate_array(array, data, cgutils.pack_array(builder, shape), strides, itemsize, None)
-    return array._getvalue()
+    model = context.data_model_manager[kind]
+    array = model.get_value_type()(None)
+    itemsize = stride = WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    size = WORD(1)
+    for axis, length in reversed(list(enumerate(shape))):
+        array = builder.insert_value(array, length, [model.get_field_position("shape"), axis])
+        array = builder.insert_value(array, stride, [model.get_field_position("strides"), axis])
+        size, stride = builder.mul(size, length), builder.mul(stride, length)
+    data = builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer())
+    for name, value in ("data", data), ("itemsize", itemsize), ("nitems", size):
+        array = model.set(builder, array, value, name)
+    return array
 
 
 @lower_getattr_generic(StructType)

@@ -48,3 +48,4 @@ from tercet.runtime.simd.memory import (
     store_first,
     store_release,
 )
+from tercet.runtime.simd.shuffles import look_up, pick

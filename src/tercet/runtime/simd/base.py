@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
@@ -94,6 +95,8 @@ def common(*kinds: Any) -> Any:
 
 def constant(kind: Any) -> int:
     """The value of an argument that must be a literal or a module-level integer."""
+    if not isinstance(kind, types.IntegerLiteral):
+        raise TypingError("a lane count or position must be a literal, not a computed value")
     return kind.literal_value
 
 

@@ -1,5 +1,6 @@
 """Moving vectors to and from C-ordered arrays. An index is flat, or a tuple with every axis."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -17,10 +18,10 @@ def address(e: Emitter, array: Any, index: Any, kind: Any, count: Any = None) ->
     builder, (array_kind, index_kind) = e.builder, e.kinds[:2]
     if array_kind.layout != "C":
         raise TypeError("vector access needs a C-ordered array")
-    view = e.context.make_array(array_kind)(e.context, builder, array)
+    field = functools.partial(e.context.data_model_manager[array_kind].get, builder, array)
     if isinstance(index_kind, types.BaseTuple):
         flat = I64(0)
-        shape = cgutils.unpack_tuple(builder, view.shape)
+        shape = cgutils.unpack_tuple(builder, field("shape"))
         for axis, (part, length) in enumerate(zip(index_kind, shape, strict=True)):
             step = e.widen(builder.extract_value(index, axis), part, types.int64)
             flat = builder.add(builder.mul(flat, length), step)
@@ -29,8 +30,8 @@ def address(e: Emitter, array: Any, index: Any, kind: Any, count: Any = None) ->
     if config.BOUNDSCHECK and count is not None:
         with builder.if_then(builder.icmp_signed(">", count, I64(0))):
             for reached in flat, builder.add(flat, builder.sub(count, I64(1))):
-                cgutils.do_boundscheck(e.context, builder, reached, view.nitems)
-    return builder.bitcast(builder.gep(view.data, [flat]), kind.as_pointer())
+                cgutils.do_boundscheck(e.context, builder, reached, field("nitems"))
+    return builder.bitcast(builder.gep(field("data"), [flat]), kind.as_pointer())
 
 
 def _storable(array: Any, vector: Any) -> Any:
