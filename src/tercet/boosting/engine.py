@@ -52,7 +52,7 @@ class Engine:
         self.team.run(lambda index: run_trees(index, fit, self.members[index], first, last, steps))
         if not np.isfinite(fit.sums[:-2]).all():
             raise ValueError(
-                "The gradients overflowed: scale y and the weights nearer to 1, or lower learning_rate"
+                "The gradients overflowed: scale y and the weights nearer 1, or lower learning_rate"
             )
         sizes = fit.tree_sizes[: last - first].copy()
         used = np.flatnonzero(np.arange(fit.trees.shape[1]) < sizes[:, None])

@@ -1,4 +1,4 @@
-"""From an estimator's parameters to runs of boosting: validation rows, the round search, warm starts."""
+"""From parameters to runs of boosting: validation rows, the search for rounds, warm starts."""
 
 import dataclasses
 import math
@@ -95,6 +95,7 @@ class Boosting(BoostedModel):
         data: Dataset,
         validation: Dataset | None = None,
         deadline: float = math.inf,
+        keep_best: bool = True,
         offset: Any = None,
         offset_val: Any = None,
         bins: Bins | None = None,
@@ -113,7 +114,9 @@ class Boosting(BoostedModel):
         elif self.scoring != "loss" and not self._stops_early:
             raise ValueError("scoring has no effect without validation rows or early_stopping=True")
         recipe = self._recipe(data, reduce)
-        fit = _Fit(loss, recipe, self._stopping(data, recipe, deadline), offsets, bins, reduce)
+        fit = _Fit(
+            loss, recipe, self._stopping(data, recipe, deadline, keep_best), offsets, bins, reduce
+        )
         if validation is not None or not self._stops_early:
             self._train([data] if validation is None else [data, validation], fit)
         elif self._searches:
@@ -144,14 +147,18 @@ class Boosting(BoostedModel):
         self.settings_ = {**chosen, "seed": seed}
         return Recipe(**given | self.settings_)
 
-    def _stopping(self, data: Dataset, recipe: Recipe, deadline: float) -> Stopping:
+    def _stopping(
+        self, data: Dataset, recipe: Recipe, deadline: float, keep_best: bool
+    ) -> Stopping:
         rounds, patience = self.n_estimators, self.n_iter_no_change
         if rounds == AUTO:
             rounds = defaults.MOST_ROUNDS if self._searches else defaults.PLAIN_ROUNDS
         if patience == AUTO:
             patience = defaults.patience(recipe.learning_rate)
         metric = None if self.scoring == "loss" else get_metric(self.scoring, data.classes)
-        return Stopping(rounds, patience if self._stops_early else None, self.tol, metric, deadline)
+        return Stopping(
+            rounds, patience if self._stops_early else None, self.tol, metric, deadline, keep_best
+        )
 
     def _run(self, parts: list[Dataset], fit: _Fit, base: np.ndarray, advance: Any) -> Run:
         scores = []

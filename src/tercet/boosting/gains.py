@@ -13,7 +13,6 @@ from tercet.boosting.histograms import ROUNDER
 from tercet.boosting.state import GROUP, LINE, Member, Shared
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.simd.shuffles import pick
 
 
 @inline
@@ -39,7 +38,7 @@ def score_at(value: Any, gradient: Any, curve: Any, l1: float) -> Any:
 
 @inline
 def lane_weights(line: Any) -> Any:
-    return pick(line, 1, 5, 3, 7)
+    return simd.pick(line, 1, 5, 3, 7)
 
 
 @inline
@@ -71,7 +70,7 @@ def _scan(
         weight, cut = lane_weights(sums), cut + 1
         hessian = simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits | rounder
         left_curve = simd.reinterpret(hessian, np.float64) + (l2 - ROUNDER)
-        left = simd.reinterpret(pick(sums, 0, 4, 2, 6), np.float64) - ROUNDER
+        left = simd.reinterpret(simd.pick(sums, 0, 4, 2, 6), np.float64) - ROUNDER
         right_curve = both_curves - left_curve
         product = left_curve * right_curve
         valid = (row_count(fit, weight) <= spare_rows) & (product >= least_product)

@@ -1,4 +1,4 @@
-"""Each loss, outside the kernels: its link, its valid targets, its best constant and best leaves."""
+"""Each loss outside the kernels: its link, valid targets, best constant and best leaves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

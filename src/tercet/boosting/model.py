@@ -1,12 +1,13 @@
 """A fitted boosted model: a start, a forest and a link."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tercet.boosting.losses import LINKS
 from tercet.core.estimator import Estimator
+from tercet.core.rules import integer
 from tercet.data.stored import require, require_array
 from tercet.data.table import Table
 from tercet.data.targets import read_numbers
@@ -54,6 +55,14 @@ class BoostedModel(Estimator):
         by_feature = np.bincount(self.forest_.feature, self.gains_, self.schema_.n_features)
         return self.schema_.sum_by_column(by_feature) / (by_feature.sum() or 1)
 
+    def keep_rounds(self, n_rounds: int) -> Self:
+        """Drops the rounds after the first `n_rounds`."""
+        self._require_fitted()
+        integer(0, self.n_iter_).check("n_rounds", n_rounds)
+        self.forest_ = self.forest_.head(n_rounds * len(self.base_score_))
+        self.gains_ = self.gains_[: len(self.forest_.nodes)].copy()
+        return self
+
     def _start(self, table: Table, offset: Any) -> np.ndarray:
         scores = np.empty((table.n_rows, len(self.base_score_)))
         scores[:] = self.base_score_
@@ -76,7 +85,7 @@ class BoostedModel(Estimator):
         return LINKS[self.link_](scores)
 
     def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf, counted from its tree's root: rows by rounds (by outputs, for classes)."""
+        """Each row's leaf, counted from its tree's root: rows by rounds (by class outputs)."""
         table = self._table(X)
         found = leaves(self.forest_, table, self.n_jobs) - self.forest_.tree_start[:-1]
         return (

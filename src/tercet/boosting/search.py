@@ -11,7 +11,6 @@ from tercet.boosting.histograms import own_groups
 from tercet.boosting.state import GROUP, LINE, Member, Shared, cell_of_lane
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.simd.shuffles import pick
 
 
 @inline
@@ -36,7 +35,7 @@ def _random_cuts(fit: Shared, me: Member, node: Any, lines: np.ndarray, group: i
         first, last = simd.lane(too_small, lane), simd.lane(small_enough, lane)
         chance = draw(node.seed, -2 - me.lane_feature[GROUP * group + lane], max(1, last - first))
         cuts = simd.with_lane(cuts, lane, first + 1 + chance)
-    left, limits = simd.splat(0, LINE), pick(cuts, 0, 0, 2, 2, 1, 1, 3, 3)
+    left, limits = simd.splat(0, LINE), simd.pick(cuts, 0, 0, 2, 2, 1, 1, 3, 3)
     for code in range(1, len(lines) // LINE):
         left += simd.select(limits >= code, simd.load(lines, LINE * code, LINE), 0)
     simd.store(me.sorted_lines, LINE, left)

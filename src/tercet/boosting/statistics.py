@@ -17,7 +17,7 @@ MAX_BINS = 32
 
 
 def _prior_weight(weights: np.ndarray, sums: np.ndarray, squares: float) -> float:
-    """Variance within levels over variance between them: what the overall mean is worth, in rows."""
+    """What the overall mean is worth, in rows: variance within levels over that between them."""
     total, seen = weights.sum(), weights > 0
     overall = sums.sum() ** 2 / total
     explained = (sums[seen] ** 2 / weights[seen]).sum()

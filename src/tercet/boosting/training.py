@@ -29,6 +29,7 @@ class Stopping:
     tolerance: float = 0.0
     metric: Metric | None = None  # None: the loss
     deadline: float = math.inf  # of time.monotonic()
+    keeps_best: bool = True  # or else every round that was run
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class _Watch:
         """Takes the loss at the start, then after each round."""
         stopping, round_number = self.stopping, self.seen
         self.seen += 1
-        if loss < self.best or stopping.patience is None:
+        if loss < self.best or stopping.patience is None or not stopping.keeps_best:
             self.best, self.best_round = loss, round_number
         if loss < self.last_gain - stopping.tolerance:
             self.last_gain, self.last_gain_round = loss, round_number

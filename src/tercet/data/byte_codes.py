@@ -11,7 +11,6 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.simd.shuffles import look_up
 from tercet.runtime.structs import Struct, aligned_zeros
 
 MAX_EDGES = 254
@@ -63,7 +62,7 @@ def make_coder(features: Sequence[int], rules: Sequence[np.ndarray]) -> Coder:
 
 @helper
 def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: np.ndarray) -> None:
-    """out[i] = the bin of values[i]. Both arrays must reach the next multiple of 16 past `count`."""
+    """out[i] = the bin of values[i]. Both arrays need room up to a multiple of 16."""
     start, n_edges, edges, rough = (
         coder.start[column],
         coder.n_edges[column],
@@ -113,11 +112,11 @@ def in_set(bin_set: np.ndarray, bins: Any) -> Any:
     """For 16 bins, the mask of those in the set."""
     column, row = bins & 15, bins >> 4
     low, high = (
-        look_up(simd.load(bin_set, 0, 16), column),
-        look_up(simd.load(bin_set, 16, 16), column),
+        simd.look_up(simd.load(bin_set, 0, 16), column),
+        simd.look_up(simd.load(bin_set, 16, 16), column),
     )
     bit_of_row = simd.convert(1 << (simd.iota(16) & 7), np.uint8)
-    return simd.select(bins < 128, low, high) & look_up(bit_of_row, row) != 0
+    return simd.select(bins < 128, low, high) & simd.look_up(bit_of_row, row) != 0
 
 
 @inline

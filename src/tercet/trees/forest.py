@@ -65,6 +65,30 @@ class Forest(Stored):
         index = int(self.nodes["threshold"][node])
         return self.set_codes[self.set_start[index] : self.set_start[index + 1]]
 
+    def head(self, n_trees: int) -> "Forest":
+        """The first trees, with only the values and sets that they use."""
+        size = self.tree_start[n_trees]
+        nodes, is_leaf, by_set = (
+            self.nodes[:size].copy(),
+            self.has(LEAF)[:size],
+            self.has(BY_SET)[:size],
+        )
+        answers, nodes["child"][is_leaf] = np.unique(nodes["child"][is_leaf], return_inverse=True)
+        sets, nodes["threshold"][by_set] = np.unique(
+            nodes["threshold"][by_set], return_inverse=True
+        )
+        sizes = np.diff(self.set_start)
+        kept = np.isin(np.arange(len(sizes)), sets)
+        return Forest(
+            nodes,
+            self.cover[:size].copy(),
+            self.values[answers],
+            self.tree_start[: n_trees + 1].copy(),
+            self.tree_output[:n_trees].copy(),
+            np.cumsum(np.r_[0, sizes[kept]]),
+            self.set_codes[np.repeat(kept, sizes)],
+        )
+
     def check_state(self) -> None:
         require_array(self.nodes, "nodes", NODE, None)
         require_array(self.cover, "cover", np.float64, len(self.nodes))
