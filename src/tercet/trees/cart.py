@@ -1,0 +1,137 @@
+"""CART: binary trees with exact splits, for classes and for numbers."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
+
+from tercet.core.estimator import Estimator
+from tercet.core.rules import NONE, NOT_NEGATIVE, SHARE, Rule, integer, number, one_of
+from tercet.data.dataset import Dataset
+from tercet.data.stored import require_array
+from tercet.trees.base import Tree, TreeClassifier, TreeRegressor
+from tercet.trees.exact.planting import Grown, Planter
+from tercet.trees.exact.pruning import weakest_links
+from tercet.trees.forest import LEAF, Forest
+
+CLASS_CRITERIA = one_of("gini", "entropy", "log_loss")
+NUMBER_CRITERIA = one_of("squared_error", "friedman_mse", "absolute_error")
+GROWTH_RULES: dict[str, Rule] = {
+    "max_depth": NONE | integer(1),
+    "min_samples_split": integer(2)
+    | Rule(SHARE.description, lambda v: isinstance(v, float) and SHARE.accepts(v)),
+    "min_samples_leaf": integer(1) | number(0, 1, "()"),
+    "min_weight_fraction_leaf": number(0, 0.5, "[]"),
+    "max_features": NONE | one_of("sqrt", "log2") | integer(1) | SHARE,
+    "max_leaf_nodes": NONE | integer(2),
+    "min_impurity_decrease": NOT_NEGATIVE,
+    "ccp_alpha": NOT_NEGATIVE,
+}
+
+
+class GrownByGain(Estimator):
+    """What a CART tree and a forest of them have in common."""
+
+    _instead = {"monotonic_cst": "gradient boosting takes monotonic constraints"}
+
+    forest_: Forest
+    # Per split, in the order of the nodes: the fall in impurity, in a unit that is the tree's own.
+    gains_: np.ndarray
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Stores a constructor's `locals()` as the parameters."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    @cached_property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in impurity, averaged over the trees."""
+        self._require_fitted()
+        forest, schema = self.forest_, self.schema_
+        tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_start) // 2)
+        totals = np.bincount(tree, self.gains_, forest.n_trees)
+        shares = self.gains_ / np.where(totals > 0, totals, 1)[tree]
+        features = forest.feature[~forest.has(LEAF)]
+        summed = schema.sum_by_column(np.bincount(features, shares, schema.n_features))
+        return summed / (summed.sum() or 1)
+
+    def check_state(self) -> None:
+        super().check_state()
+        require_array(self.gains_, "gains_", np.float64, int((~self.forest_.has(LEAF)).sum()))
+
+
+class _Cart(GrownByGain, Tree):
+    _rules = {**GROWTH_RULES, "splitter": one_of("best", "random")}
+
+    splitter: str
+
+    def _grow(self, data: Dataset) -> tuple[Grown, float]:
+        planter = Planter(self, data, random_cuts=self.splitter == "random")
+        seeds = np.array([self._seed() % 2**63])
+        return planter.grow(data.row_weights()[None], seeds), planter.unit
+
+    def _fit(self, data: Dataset) -> None:
+        grown, _ = self._grow(data)
+        self.forest_ = Forest(*(array.copy() for array in vars(grown.forest).values()))
+        self.gains_ = grown.gains
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """`ccp_alphas` at which the full tree loses a branch, and the leaves' `impurities` then."""
+        full = clone(self).set_params(ccp_alpha=0.0)
+        grown, unit = full._grow(full._prepare(full._ingest(X, y, sample_weight)))
+        alphas, losses = weakest_links(grown.forest.left, grown.gains)
+        least = max(0.0, grown.impurity[0] - losses.sum())
+        impurities = np.cumsum(np.append(least, losses))
+        return Bunch(ccp_alphas=np.append(0, alphas) * unit, impurities=impurities * unit)
+
+
+class DecisionTreeClassifier(_Cart, TreeClassifier):
+    """A CART tree for classes. It takes scikit-learn's parameters; see docs/trees.md."""
+
+    _rules = {**_Cart._rules, "criterion": CLASS_CRITERIA}
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class DecisionTreeRegressor(_Cart, TreeRegressor):
+    """A CART tree for numbers. It takes scikit-learn's parameters; see docs/trees.md."""
+
+    _rules = {**_Cart._rules, "criterion": NUMBER_CRITERIA}
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,1 @@
+"""The exact grower of binary trees, which CART and the forests share."""
