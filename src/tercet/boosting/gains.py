@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from tercet.boosting.histograms import ROUNDER
-from tercet.boosting.state import GROUP, LINE, Member, Shared
+from tercet.boosting.state import GROUP, LINE, STRETCH, Member, Shared
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
+
+# Added to a whole number below 2^51, these bits make it the float ROUNDER plus that number.
+ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
 @inline
@@ -42,63 +45,145 @@ def lane_weights(line: Any) -> Any:
 
 
 @inline
-def _scan(
-    fit: Shared, me: Member, node: Any, lines: np.ndarray, start: Any, signs: Any, constrained: bool
-) -> tuple[Any, Any]:
-    units, least_rows = me.units[0], fit.settings.min_rows
-    l1, l2, total, lowest, highest = (
-        units.l1,
-        units.l2,
-        float(node.gradient),
-        node.lowest,
-        node.highest,
-    )
-    parent_curve = curvature(fit, me, node.weight)
-    both_curves = parent_curve + l2
-    mean = total / both_curves
-    # Both children's curves reach a bound exactly when their product does.
-    least_curve = units.least_hessian + l2
-    least_product = least_curve * (both_curves - least_curve) * (1 - 1e-12)
-    # Starting the count at -least_rows lets one comparison check both children.
-    spare_rows = row_count(fit, node.weight) - 2 * least_rows
-    # Whole numbers below 2^51 become floats in the low bits of ROUNDER, with no conversion.
-    rounder = simd.reinterpret(ROUNDER, np.int64)
-    sums = start + simd.select(simd.iota(LINE) & 1 == 0, rounder, -least_rows)
-    best, best_cut, cut = simd.splat(-np.inf, GROUP), simd.splat(0.0, GROUP), simd.splat(0.0, GROUP)
-    for at in range(LINE, len(lines), LINE):
-        sums += simd.load(lines, at, LINE)
-        weight, cut = lane_weights(sums), cut + 1
-        hessian = simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits | rounder
-        left_curve = simd.reinterpret(hessian, np.float64) + (l2 - ROUNDER)
-        left = simd.reinterpret(simd.pick(sums, 0, 4, 2, 6), np.float64) - ROUNDER
-        right_curve = both_curves - left_curve
-        product = left_curve * right_curve
-        valid = (row_count(fit, weight) <= spare_rows) & (product >= least_product)
-        if constrained:
-            left_value = best_value(left, left_curve, l1, lowest, highest)
-            right_value = best_value(total - left, right_curve, l1, lowest, highest)
-            valid &= signs * (right_value - left_value) >= 0
-            merit = score_at(left_value, left, left_curve, l1)
-            merit += score_at(right_value, total - left, right_curve, l1)
-        else:
-            # The children's scores add up to total * mean + both_curves * merit.
-            excess = simd.multiply_add(left_curve, -mean, left)
-            merit = excess * excess / product
-        merit = simd.select(valid, merit, -np.inf)
-        best_cut = simd.select(merit > best, cut, best_cut)
-        best = simd.maximum(merit, best)
-    if constrained:
-        gain = best - score_at(node.value, total, parent_curve, l1)
+def _left_side(fit: Shared, me: Member, sums: Any) -> tuple[Any, Any, Any]:
+    """From running sums: G, H + l2, and the rows beyond the least, which wraps round if negative."""
+    weight = lane_weights(sums)
+    hessian = simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits | ROUNDER_BITS
+    curve = simd.reinterpret(hessian, np.float64) + (me.units[0].l2 - ROUNDER)
+    return _biased_gradients(sums) - ROUNDER, curve, row_count(fit, weight)
+
+
+@inline
+def _biased_gradients(sums: Any) -> Any:
+    return simd.reinterpret(simd.pick(sums, 0, 4, 2, 6), np.float64)
+
+
+@inline
+def _gains(fit: Shared, me: Member, node: Any, sums: Any, signs: Any) -> Any:
+    """Of sending these running sums left; 0 where that is not allowed."""
+    left, left_curve, spare_rows = _left_side(fit, me, sums)
+    right_curve, l1 = node.both_curves - left_curve, me.units[0].l1
+    product = left_curve * right_curve
+    valid = (spare_rows <= node.spare_rows) & (product >= node.least_product)
+    if fit.settings.is_constrained:
+        right = float(node.gradient) - left
+        left_value = best_value(left, left_curve, l1, node.lowest, node.highest)
+        right_value = best_value(right, right_curve, l1, node.lowest, node.highest)
+        valid &= signs * (right_value - left_value) >= 0
+        gain = (
+            score_at(left_value, left, left_curve, l1)
+            + score_at(right_value, right, right_curve, l1)
+            - node.score
+        )
     else:
-        gain = best * both_curves - total * mean * l2 / parent_curve
-    return simd.select(best_cut > 0, gain, 0.0), best_cut
+        excess = simd.multiply_add(left_curve, -node.mean, left)
+        gain = simd.multiply_add(excess * excess / product, node.both_curves, -node.handicap)
+    return simd.select(valid, gain, 0.0)
+
+
+@helper
+def prepare_gains(fit: Shared, me: Member, node: Any) -> None:
+    """Works out the node's terms in the gain.
+
+    With T the sum of the children's curves and m = G / T, the children's scores add up to
+    m G + T (left G - m left curve)^2 / (left curve * right curve), in which nothing cancels.
+    """
+    units, total, curve = me.units[0], float(node.gradient), curvature(fit, me, node.weight)
+    node.both_curves = curve + units.l2
+    node.mean = total / node.both_curves
+    node.score = score_at(node.value, total, curve, units.l1)
+    node.handicap = total * node.mean * units.l2 / curve
+    if fit.settings.is_constrained:
+        node.handicap = node.score - total * node.mean
+    # Both children's curves reach a bound exactly when their product does.
+    least = units.least_hessian + units.l2
+    node.least_product = least * (node.both_curves - least) * (1 - 1e-12)
+    node.spare_rows = row_count(fit, node.weight) - 2 * fit.settings.min_rows
+
+
+@helper
+def _bound_stretches(
+    fit: Shared, me: Member, node: Any, lines: np.ndarray, sums: Any, signs: Any
+) -> Any:
+    """Stores each stretch's opening sums, and a bound on its gains. Returns some gains it met."""
+    met, mean = simd.splat(0.0, GROUP), node.mean
+    _, first_curve, first_rows = _left_side(fit, me, sums)
+    most_rows = node.spare_rows + fit.settings.min_rows
+    for stretch in range((len(lines) - LINE + STRETCH - 1) // STRETCH):
+        simd.store(me.stretch_sums, (stretch, 0), sums)
+        lowest, highest, start = (
+            simd.splat(np.inf, GROUP),
+            simd.splat(0.0, GROUP),
+            LINE + stretch * STRETCH,
+        )
+        for at in range(start, min(start + STRETCH, len(lines)), LINE):
+            sums += simd.load(lines, at, LINE)
+            lowest = simd.minimum(lowest, _biased_gradients(sums))
+            highest = simd.maximum(highest, _biased_gradients(sums))
+        _, last_curve, last_rows = _left_side(fit, me, sums)
+        near, far = first_curve * mean, last_curve * mean
+        excess = simd.maximum(
+            highest - ROUNDER - simd.minimum(near, far),
+            simd.maximum(near, far) - (lowest - ROUNDER),
+        )
+        product = simd.minimum(
+            first_curve * (node.both_curves - first_curve),
+            last_curve * (node.both_curves - last_curve),
+        )
+        bound = (
+            excess
+            * excess
+            / simd.maximum(product, max(node.least_product, 0.5))
+            * (node.both_curves * (1 + 1e-9))
+        )
+        # A stretch has no valid cut if it ends with too few rows, or starts with too many.
+        is_past = (first_rows > node.spare_rows) & (first_rows <= most_rows)
+        bound = simd.select(is_past | (last_rows > most_rows), -np.inf, bound)
+        simd.store(
+            me.stretch_bounds, (stretch, 0), bound + (1e-12 * node.gradient * mean - node.handicap)
+        )
+        met = simd.maximum(_gains(fit, me, node, sums, signs), met)
+        first_curve, first_rows = last_curve, last_rows
+    return met
 
 
 @helper
 def best_cuts(
-    fit: Shared, me: Member, node: Any, lines: np.ndarray, start: Any, signs: Any
+    fit: Shared,
+    me: Member,
+    node: Any,
+    lines: np.ndarray,
+    start: Any,
+    signs: Any,
+    lanes: int,
+    to_beat: float,
 ) -> tuple[Any, Any]:
-    """Per lane: the greatest gain of sending `start` and lines 1 to c left, and that c."""
-    if fit.settings.is_constrained:
-        return _scan(fit, me, node, lines, start, signs, True)
-    return _scan(fit, me, node, lines, start, signs, False)
+    """Per lane: the greatest gain of sending `start` and lines 1 to c left, and that c.
+
+    Only the best of `lanes` (a bit mask) is sure to be exact, and only if it reaches `to_beat`:
+    a stretch of lines whose bound falls short is skipped.
+    """
+    # The count starts at minus the least, so that one comparison checks both children.
+    sums = start + simd.select(simd.iota(LINE) & 1 == 0, ROUNDER_BITS, -fit.settings.min_rows)
+    is_long = len(lines) > 2 * STRETCH
+    if is_long:
+        met = _bound_stretches(fit, me, node, lines, sums, signs)
+        to_beat = max(
+            to_beat, simd.max_lanes(simd.select(1 << simd.iota(GROUP) & lanes != 0, met, 0.0))
+        )
+    best, best_cut = simd.splat(0.0, GROUP), simd.splat(0, GROUP)
+    for stretch in range((len(lines) - LINE + STRETCH - 1) // STRETCH):
+        if is_long:
+            if (
+                not simd.mask_bits(simd.load(me.stretch_bounds, (stretch, 0), GROUP) >= to_beat)
+                & lanes
+            ):
+                continue
+            sums = simd.load(me.stretch_sums, (stretch, 0), LINE)
+        first = LINE + stretch * STRETCH
+        for at in range(first, min(first + STRETCH, len(lines)), LINE):
+            sums += simd.load(lines, at, LINE)
+            gains = _gains(fit, me, node, sums, signs)
+            best_cut = simd.select(gains > best, at // LINE, best_cut)
+            best = simd.maximum(gains, best)
+    return best, best_cut

@@ -44,7 +44,7 @@ def _cell(fit: Shared, slopes: np.ndarray, row: int, scale: Any) -> Any:
     shift, rounder = _pair(0, fit.rows.count_bits), simd.splat(ROUNDER, 2)
     # The row counts 1, and one more unit of Hessian keeps every sum positive.
     bias = (simd.reinterpret(rounder, np.int64) << shift) - _pair(0, (1 << fit.rows.count_bits) + 1)
-    exact = simd.convert(simd.load(slopes, (row, 0), 2), np.float64)
+    exact = simd.convert(simd.load(slopes, 2 * row, 2), np.float64)
     cell = (simd.reinterpret(simd.multiply_add(exact, scale, rounder), np.int64) << shift) - bias
     return cell * np.int64(fit.rows.repeats[row]) if len(fit.rows.repeats) else cell
 
@@ -67,7 +67,7 @@ def _add_panel(
     for i in range(count):
         row, later = np.int64(rows[i]), rows[i + AHEAD]
         simd.prefetch(by_row, later * stride)
-        simd.prefetch(slopes, (later, 0))
+        simd.prefetch(slopes, 2 * later)
         # One load for all the bins: a load between two stores costs a fifth more.
         bins, cell = simd.load_as(by_row, row * stride, np.int64), _cell(fit, slopes, row, scale)
         total += cell

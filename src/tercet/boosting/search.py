@@ -6,7 +6,7 @@ import numpy as np
 
 from tercet.boosting.categories import record_levels, sort_levels
 from tercet.boosting.features import choose_for_node, draw
-from tercet.boosting.gains import best_cuts, lane_weights, row_count
+from tercet.boosting.gains import best_cuts, lane_weights, prepare_gains, row_count
 from tercet.boosting.histograms import own_groups
 from tercet.boosting.state import GROUP, LINE, Member, Shared, cell_of_lane
 from tercet.runtime import simd
@@ -39,7 +39,7 @@ def _random_cuts(fit: Shared, me: Member, node: Any, lines: np.ndarray, group: i
     for code in range(1, len(lines) // LINE):
         left += simd.select(limits >= code, simd.load(lines, LINE * code, LINE), 0)
     simd.store(me.sorted_lines, LINE, left)
-    return simd.convert(cuts, np.float64)
+    return cuts
 
 
 @helper
@@ -49,7 +49,7 @@ def _offer(me: Member, group: int, lanes: int, gains: Any, cuts: Any, best: Any)
     for lane in range(GROUP):
         gain, feature = simd.lane(gains, lane), me.lane_feature[GROUP * group + lane]
         if lanes >> lane & 1 and beats(gain, feature, best):
-            best.gain, best.feature, best.cut = gain, feature, np.int64(simd.lane(cuts, lane))
+            best.gain, best.feature, best.cut = gain, feature, simd.lane(cuts, lane)
             winner = lane
     return winner
 
@@ -71,7 +71,7 @@ def _sum_left(
 def _search_ordered(
     fit: Shared, me: Member, node: Any, lines: np.ndarray, group: int, lanes: int, best: Any
 ) -> None:
-    signs = drawn = simd.splat(0.0, GROUP)
+    signs, drawn = simd.splat(0.0, GROUP), simd.splat(0, GROUP)
     for lane in range(GROUP):
         if lanes >> lane & 1:
             sign = fit.features.monotonic[me.lane_feature[GROUP * group + lane]]
@@ -81,7 +81,7 @@ def _search_ordered(
         drawn, scanned = _random_cuts(fit, me, node, lines, group) - 1, me.sorted_lines[: 2 * LINE]
     has_gaps = simd.mask_bits(lane_weights(gaps) != 0) & lanes != 0
     for gaps_left in range(1 + has_gaps):
-        gains, cuts = best_cuts(fit, me, node, scanned, gaps & -gaps_left, signs)
+        gains, cuts = best_cuts(fit, me, node, scanned, gaps & -gaps_left, signs, lanes, best.gain)
         winner = _offer(me, group, lanes, gains, cuts + drawn, best)
         if winner >= 0:
             _sum_left(fit, node, lines, winner, gaps_left == 1, best)
@@ -97,7 +97,9 @@ def _search_categories(
             counts = simd.with_lane(counts, lane, sort_levels(fit, me, node, lines, lane))
     simd.store(me.sorted_lines, 0, nothing)
     ordered = me.sorted_lines[: LINE * simd.max_lanes(counts)]
-    gains, cuts = best_cuts(fit, me, node, ordered, nothing, simd.splat(0.0, GROUP))
+    gains, cuts = best_cuts(
+        fit, me, node, ordered, nothing, simd.splat(0.0, GROUP), lanes, best.gain
+    )
     winner = _offer(me, group, lanes, gains, cuts, best)
     if winner >= 0:
         _sum_left(fit, node, ordered, winner, False, best)
@@ -111,6 +113,7 @@ def search_node(fit: Shared, me: Member, index: int, best: Any) -> None:
     if not node.searchable:
         return
     choose_for_node(fit, me, index)
+    prepare_gains(fit, me, node)
     histogram = me.histograms[me.nodes[index].slot]
     first, last, step = own_groups(me)
     for group in range(first, last, step):

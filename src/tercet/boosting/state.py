@@ -21,6 +21,7 @@ LINE = 2 * GROUP
 OWN_TOTAL, TOTAL, UNREAD = 0, 2, 4
 PANEL = 2 * GROUP  # dense features to a pass over the rows
 ENTRY_RUN = 4  # a row's list of sparse cells is padded to a multiple of this
+STRETCH = 16 * LINE  # the lines whose gains one bound covers
 AHEAD = 16  # rows between a prefetch and its use
 CHUNK = 1024  # rows that go through the histogram loops together
 BLOCK = 1024  # rows whose losses are summed together, whatever the threads
@@ -46,6 +47,9 @@ GROWING_NODE = np.dtype(
         ("position", "i8"),  # in the finished tree, or -1
         ("searchable", "i8"),
         *[(name, "f8") for name in ("value", "lowest", "highest")],
+        # Its terms in a split's gain: see `prepare_gains`.
+        *[(name, "f8") for name in ("both_curves", "mean", "score", "handicap", "least_product")],
+        ("spare_rows", "i8"),
     ]
 )
 FINISHED_NODE = np.dtype([("left", "i8"), ("value", "f8"), ("rows", "f8")])
@@ -179,6 +183,8 @@ class Member(Struct):
     open_gains: np.ndarray  # per position
     slot_owner: np.ndarray
     jobs: np.ndarray  # (node to build, sibling to get by subtraction or -1)
+    stretch_sums: np.ndarray
+    stretch_bounds: np.ndarray
     sorted_lines: np.ndarray
     sorted_bins: np.ndarray
     sort_keys: np.ndarray

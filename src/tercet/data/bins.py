@@ -7,12 +7,14 @@ import numpy as np
 
 from tercet.data.byte_codes import MAX_EDGES, Coder, make_coder
 from tercet.data.table import Table
+from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.threads import parallel_ranges
 
 SAMPLE_ROWS = 200_000
 MAX_LEVELS = MAX_EDGES + 1
 CELLS_PER_TASK = 1 << 15
+RUN = 16  # equal values to skip at a time
 NO_WEIGHTS = np.empty(0)
 
 
@@ -46,16 +48,19 @@ def _tally(values: np.ndarray, weights: np.ndarray, zeros: float, totals: np.nda
 
     `zeros` is more weight for the value 0, which must then be among the values.
     """
-    count, previous, total = 0, np.nan, 0.0
-    for i in range(len(values)):
-        value = values[i]
-        if value != value:
-            break
+    count, end, previous, opened, total = 0, 0, np.nan, 0.0, 0.0
+    while end < len(values) and values[end] == values[end]:
+        value = values[end]
         is_new = value != previous
-        count += is_new
-        total = total * (not is_new) + (weights[i] if len(weights) else 1.0)
-        values[count - 1], totals[count - 1] = value, total + zeros * (value == 0)
-        previous = value
+        count, opened, previous = count + is_new, simd.select(is_new, total, opened), value
+        if len(weights):
+            end, total = end + 1, total + weights[end]
+        else:
+            end += 1
+            while end + RUN <= len(values) and values[end + RUN - 1] == value:
+                end += RUN
+            total = float(end)
+        values[count - 1], totals[count - 1] = value, total - opened + zeros * (value == 0)
     return count
 
 
