@@ -23,7 +23,7 @@ CANDIDATE = np.dtype(
         ("above", "i8"),
     ]
 )
-MOST_DIGIT_BITS = 11
+MOST_DIGITS = 1 << 16  # of the radix sort
 FEW_ITEMS = 20  # sorted by insertion
 CELLS_PER_ITEM = 6  # past this, sorting beats a histogram
 WEIGHT_TOLERANCE = 1e-6
@@ -46,7 +46,7 @@ def new_scan(most_items: int, n_classes: int, total_weight: float) -> Scan:
         np.empty(most_items + 1, ITEM),
         np.empty(most_items + 1, ITEM),
         np.zeros(CELLS_PER_ITEM * most_items),
-        np.empty(1 << MOST_DIGIT_BITS, np.int64),
+        np.empty(MOST_DIGITS, np.int32),
         np.empty(n_classes),
         np.empty(n_classes),
         np.empty(n_classes),
@@ -89,7 +89,7 @@ def sort_items(scan: Scan, count: int, n_ranks: int) -> None:
     rank_bits, digit_bits = 1, 1
     while 1 << rank_bits < n_ranks:
         rank_bits += 1
-    while 1 << digit_bits < count and digit_bits < MOST_DIGIT_BITS:
+    while 1 << digit_bits < min(2 * count, MOST_DIGITS):
         digit_bits += 1
     passes = (rank_bits + digit_bits - 1) // digit_bits
     digit_bits = (rank_bits + passes - 1) // passes
