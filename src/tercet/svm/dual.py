@@ -15,10 +15,11 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
+from tercet.svm.tiles import LANES
 
 WIDE = 8  # arrays by position have this many spare cells
 BINS = 255
-KEPT_SHARE = 0.6  # of a working set, at most, is carried over from the last one
+KEPT_SHARE = 0.25  # of a working set, at most, is carried over from the last one
 SHRINK_DISTANCE = 0.5  # in gaps: how far from violating a variable must be to be set aside
 
 
@@ -122,9 +123,18 @@ def _keep_free(dual: Dual, size: int, most: int) -> int:
 
 @helper
 def _add_violators(
-    dual: Dual, offsets: np.ndarray, active: int, worst: float, span: float, size: int, limit: int
+    dual: Dual,
+    offsets: np.ndarray,
+    active: int,
+    worst: float,
+    span: float,
+    size: int,
+    limit: int,
+    spread: int,
 ) -> int:
-    """Fills the working set up to `limit` with the variables nearest to one side's extreme."""
+    """Fills the working set up to `limit` from a pool, `spread` times as large, of the variables
+    nearest to one side's extreme.
+    """
     rank, histogram, scale = dual.rank, dual.histogram, BINS / span
     for t in range(active):
         distance = (worst - dual.residual[t] - offsets[t]) * scale
@@ -135,25 +145,30 @@ def _add_violators(
         histogram[cut] = 0
     for t in range(active):
         histogram[rank[t]] += 1
-    cut, ties = 0, limit - size
-    while cut < BINS - 1 and histogram[cut] < ties:
-        ties -= histogram[cut]
+    wanted, cut, pool = limit - size, -1, 0
+    while pool < spread * wanted and cut < (BINS - 1 if pool < wanted else BINS // 2):
         cut += 1
+        pool += histogram[cut]
+    # Evenly spaced ones of the pool, after one of the very worst, without which nothing need move.
+    credit, has_worst = 0, False
     for start in range(0, active, WIDE):
         near = (simd.load(rank, start, WIDE) <= cut) & (simd.iota(WIDE) < active - start)
         bits = simd.mask_bits(near)
         while bits:
             t = start + simd.trailing_zeros(bits)
             bits &= bits - 1
-            ties -= rank[t] == cut
+            credit += wanted - 1
+            is_due, is_worst = credit >= pool, rank[t] == 0
+            credit -= is_due * pool
             dual.members[size] = dual.place[t]
-            size += (rank[t] < cut) | (ties >= 0)
+            size += is_due | (is_worst > has_worst)
+            has_worst |= is_worst
     return size
 
 
 @kernel
 def choose_members(
-    dual: Dual, active: int, size: int, limit: int, tol: float, shrinking: bool
+    dual: Dual, active: int, size: int, limit: int, spread: int, tol: float, shrinking: bool
 ) -> tuple[int, int, float, float]:
     """Picks the next working set, after one of `size`. Returns its size, the number of variables
     that stay active, and the ends of the gap. The size is 0 once the gap is within `tol`.
@@ -171,12 +186,10 @@ def choose_members(
             dual.members[k] = dual.place[k]
     else:
         size = _keep_free(dual, size, int(KEPT_SHARE * limit))
-        size = _add_violators(dual, dual.rise, active, top, gap, size, (size + limit) >> 1)
-        size = _add_violators(dual, dual.fall, active, bottom, -gap, size, limit)
-    for k in range(len(dual.member_rows)):  # the last member pads the set to whole panels
+        size = _add_violators(dual, dual.rise, active, top, gap, size, (size + limit) >> 1, spread)
+        size = _add_violators(dual, dual.fall, active, bottom, -gap, size, limit, spread)
+    for k in range(size + (-size & (LANES - 1))):  # the last member pads the set to whole panels
         dual.member_rows[k] = dual.row[dual.position[dual.members[simd.minimum(k, size - 1)]]]
-        if k > size + 2 * WIDE:
-            break
     return size, active, top, bottom
 
 

@@ -1,23 +1,42 @@
 """Decision values: sums of kernel values against the support vectors, for new rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tercet.svm import tiles
+from tercet.svm.function import KernelFunction, Precision, summed_error
 from tercet.svm.given import call_kernel
-from tercet.svm.rows import KernelFunction, new_scratch, scaled_rows, sources_per_pass, value_cost
+from tercet.svm.rows import (
+    can_pack,
+    new_scratch,
+    scaled_rows,
+    sources_per_pass,
+    terms_per_row,
+    value_cost,
+)
+
+SMALL_MODEL = 4096  # cells of support vectors: so few are quick enough in float64
+SIGN_SAFETY = 2  # times its estimated error, a value must lie from 0 for its sign to be trusted
 
 
 class Expansion:
-    """Calling it on a design matrix gives coefficients @ K(vectors, rows): outputs by rows."""
+    """Calling it on a design matrix gives coefficients @ K(vectors, rows) + intercepts.
+
+    The result is outputs by rows.
+    """
 
     cost: float  # roughly, nanoseconds per row
 
     def __call__(self, matrix: Any) -> np.ndarray:
         raise NotImplementedError
+
+    def for_signs(self) -> "Expansion":
+        """A quicker expansion, if there is one, whose values have the same signs."""
+        return self
 
 
 def in_form_of(model: Any, matrix: Any) -> Any:
@@ -31,51 +50,126 @@ class TileExpansion(Expansion):
     """A built-in kernel."""
 
     def __init__(
-        self, function: KernelFunction, vectors: Any, coefficients: Any, dtype: Any
+        self,
+        function: KernelFunction,
+        vectors: Any,
+        coefficients: Any,
+        intercepts: np.ndarray,
+        precision: Precision,
     ) -> None:
-        self.function, self.vectors, self.coefficients = function, vectors, coefficients
+        self.function, self.precision = function, precision
+        self.vectors, self.coefficients, self.intercepts = vectors, coefficients, intercepts
         count, width = vectors.shape
         is_shifted = function.name == "rbf" and not sparse.issparse(vectors)
         self.centre = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-        self.rows = scaled_rows(vectors, self.centre, function.factor, dtype, 1)
+        self.rows = scaled_rows(function, vectors, self.centre, precision)
         self.cost = count * value_cost(self.rows) + 0.1 * coefficients.nnz + width
         self.step, self.passes = sources_per_pass(self.rows, count), []
         for first in range(0, count, self.step):
-            part = coefficients[:, first : first + self.step]
+            part = coefficients[:, first : first + self.step] if self.step < count else coefficients
             terms = part.indptr.astype(np.int64), part.indices.astype(np.int64)
             ids = np.arange(first, first + part.shape[1])
-            self.passes.append((ids, *terms, part.data.astype(dtype)))
+            self.passes.append((ids, *terms, part.data.astype(precision.dtype)))
 
-    def __call__(self, matrix: Any) -> np.ndarray:
-        function, dtype = self.function, self.rows.values.dtype
-        rows = scaled_rows(in_form_of(self.vectors, matrix), self.centre, function.factor, dtype, 1)
-        right = rows, np.arange(matrix.shape[0]), new_scratch(rows, self.step)
-        out = np.zeros((self.coefficients.shape[0], matrix.shape[0]))
+    def in_precision(self, precision: Precision) -> "TileExpansion":
+        model = self.function, self.vectors, self.coefficients, self.intercepts
+        return TileExpansion(*model, precision)
+
+    def error_sizes(self, squares: np.ndarray) -> np.ndarray:
+        return self.function.error_sizes(squares, terms_per_row(self.rows), self.precision)
+
+    @cached_property
+    def output_errors(self) -> np.ndarray:
+        """Times a row's error size, the rounding error of each of its outputs."""
+        sizes, weights = self.error_sizes(self.rows.squares), abs(self.coefficients)
+        return summed_error(weights.power(2) @ sizes**2, weights @ sizes)
+
+    def evaluate(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and the squared lengths of the scaled rows."""
+        function, count = self.function, matrix.shape[0]
+        rows = scaled_rows(function, in_form_of(self.vectors, matrix), self.centre, self.precision)
+        right = rows, np.arange(count), new_scratch(rows, self.step)
+        out = self.intercepts[:, None].repeat(count, axis=1)
         for terms in self.passes:
             tiles.add_products(function.formula, self.rows, *terms, *right, out)
-        if dtype == np.float32 and not np.isfinite(out.sum() + rows.offsets.min()):
-            # Only the rows that overflowed are redone, so that no row depends on its neighbours.
-            far = np.flatnonzero(~np.isfinite(out.sum(axis=0) + rows.offsets))
-            precise = TileExpansion(function, self.vectors, self.coefficients, np.float64)
-            out[:, far] = precise(matrix[far])
+        return out, rows.squares
+
+    def __call__(self, matrix: Any) -> np.ndarray:
+        out, squares = self.evaluate(matrix)
+        if self.precision is not Precision.DOUBLE:
+            overflowed = ~(np.isfinite(out).all(axis=0) & (squares < 1e30))
+            if len(far := overflowed.nonzero()[0]):
+                out[:, far] = self.in_precision(Precision.DOUBLE)(matrix[far])
         return out
+
+    def for_signs(self) -> Expansion:
+        precision = Precision.PACKED if can_pack(self.vectors) else Precision.SINGLE
+        if precision is self.precision or self.vectors.size <= SMALL_MODEL:
+            return self
+        if not self.function.suits_float32(self.rows.squares):
+            return self
+        rough = self.in_precision(precision)
+        return _Screen(rough, self) if _typical_error(rough) < 0.05 else self
+
+
+class _Screen(Expansion):
+    """Rough values, but the exact ones for each row that has a value too near 0."""
+
+    def __init__(self, rough: TileExpansion, exact: TileExpansion) -> None:
+        self.rough, self.exact, self.cost = rough, exact, rough.cost
+        self.doubts = SIGN_SAFETY * rough.output_errors[:, None]
+
+    def __call__(self, matrix: Any) -> np.ndarray:
+        out, squares = self.rough.evaluate(matrix)
+        with np.errstate(all="ignore"):
+            least = (np.abs(out) / self.doubts).min(axis=0)
+            trusted = (least > self.rough.error_sizes(squares)) & (least < np.inf)
+        if not trusted.all():
+            doubtful = np.flatnonzero(~trusted)
+            out[:, doubtful] = self.exact(matrix[doubtful])
+        return out
+
+
+def _typical_error(expansion: TileExpansion) -> float:
+    return expansion.output_errors.max() * np.median(expansion.error_sizes(expansion.rows.squares))
+
+
+def built_in_expansion(
+    function: KernelFunction,
+    vectors: Any,
+    coefficients: Any,
+    intercepts: np.ndarray,
+    resolution: float,
+) -> Expansion:
+    """In float32 if that is worth it, and its errors are safely under `resolution`."""
+    model = function, vectors, coefficients, intercepts
+    if vectors.size > SMALL_MODEL and function.name != "linear" and 1e-15 < resolution < 1e15:
+        single = TileExpansion(*model, Precision.SINGLE)
+        if function.suits_float32(single.rows.squares) and _typical_error(single) < resolution:
+            return single
+    return TileExpansion(*model, Precision.DOUBLE)
 
 
 class GivenExpansion(Expansion):
     """`values` maps a design matrix to its kernel values: rows by support vectors."""
 
-    def __init__(self, values: Callable[[Any], np.ndarray], coefficients: Any) -> None:
-        self.values, self.coefficients = values, coefficients
+    def __init__(
+        self, values: Callable[[Any], np.ndarray], coefficients: Any, intercepts: np.ndarray
+    ) -> None:
+        self.values, self.coefficients, self.intercepts = values, coefficients, intercepts
         self.cost = 3.0 * coefficients.shape[1]
 
     def __call__(self, matrix: Any) -> np.ndarray:
-        if not self.coefficients.nnz:
-            return np.zeros((self.coefficients.shape[0], matrix.shape[0]))
-        return np.ascontiguousarray(self.coefficients @ self.values(matrix).T)
+        out = self.intercepts[:, None].repeat(matrix.shape[0], axis=1)
+        if self.coefficients.nnz:
+            out += self.coefficients @ self.values(matrix).T
+        return out
 
 
-def callable_expansion(function: Any, vectors: Any, coefficients: Any) -> Expansion:
+def callable_expansion(
+    function: Any, vectors: Any, coefficients: Any, intercepts: np.ndarray
+) -> Expansion:
     def values(matrix: Any) -> np.ndarray:
         return call_kernel(function, in_form_of(vectors, matrix).astype(np.float64), vectors)
 
-    return GivenExpansion(values, coefficients)
+    return GivenExpansion(values, coefficients, intercepts)

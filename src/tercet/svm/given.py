@@ -28,6 +28,10 @@ def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> n
     return values
 
 
+def _error_sizes(diagonal: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.finfo(float).eps * np.abs(diagonal))
+
+
 class _Matrix(Struct):
     values: np.ndarray
     columns: np.ndarray  # the column that stands for each row
@@ -55,7 +59,7 @@ class MatrixGram(Gram):
 
     def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
         self.matrix = _Matrix(np.ascontiguousarray(values, np.float64), columns)
-        self.sizes = np.sqrt(np.abs(self.matrix.values[np.arange(len(columns)), columns]))
+        self.sizes = _error_sizes(self.matrix.values[np.arange(len(columns)), columns])
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
         _copy_block(self.matrix, ids, self.matrix.columns[ids], block)
@@ -80,7 +84,7 @@ class CallableGram(Gram):
         self.function, self.matrix = function, matrix
         runs = (matrix[t : t + DIAGONAL_RUN] for t in range(0, matrix.shape[0], DIAGONAL_RUN))
         diagonal = np.concatenate([call_kernel(function, run, run).diagonal() for run in runs])
-        self.sizes = np.sqrt(np.abs(diagonal))
+        self.sizes = _error_sizes(diagonal)
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
         rows = self.matrix[ids]

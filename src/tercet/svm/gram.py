@@ -17,20 +17,20 @@ from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.team import Team
 from tercet.runtime.threads import check_cancelled
 from tercet.svm import tiles
+from tercet.svm.function import KernelFunction, Precision, summed_error
 from tercet.svm.rows import (
     LARGEST_BLOCK,
-    KernelFunction,
+    can_pack,
     new_scratch,
     scaled_rows,
     sources_per_pass,
+    terms_per_row,
     value_cost,
 )
 from tercet.svm.tiles import LANES, QUAD, Rows
 
 # In nanoseconds: the least work that is worth waking threads for, and the most between two checks.
 SHARED_WORK, UNCHECKED_WORK = 150e3, 40e6
-# float32 serves only if it gets every kernel value right to about four digits.
-LARGEST_ROUGH_GROWTH = 1e3
 TERMS = np.arange(LARGEST_BLOCK)
 
 
@@ -78,9 +78,9 @@ class Crew:
 
 
 class Gram:
-    """The rounding error of K[s, t] is about the dtype's epsilon times sizes[s] times sizes[t]."""
+    """The rounding error of K[s, t] is about sizes[s] * sizes[t]."""
 
-    dtype: Any = np.float64
+    precision = Precision.DOUBLE
     sizes: np.ndarray
     cost: float  # roughly, nanoseconds per value
 
@@ -100,49 +100,68 @@ class Gram:
 
     def noise(self, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """A generous estimate of the rounding error in weights @ K[ids, ids]."""
-        sizes = self.sizes[ids]
-        terms = np.abs(weights) * sizes
-        # Most errors add up like a random walk, but those of repeated rows add up in full.
-        total = np.sqrt(np.square(terms).sum()) + 0.05 * terms.sum()
-        return sizes * (total * np.finfo(self.dtype).eps)
+        return _noise(self.sizes[ids], weights)
+
+    def recompute(
+        self, ids: np.ndarray, weights: np.ndarray, chosen: np.ndarray, enough: float, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
+        """weights @ K[ids, ids[chosen]] afresh, and its noise: under `enough`, or else float64's,
+        which counts as none.
+        """
+        products, used = np.zeros(len(chosen)), weights.nonzero()[0]
+        if len(used):
+            self.add_products(ids[used], weights[used], ids[chosen], products, crew)
+        return products, 0.0
+
+
+def _noise(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    terms = np.abs(weights) * sizes
+    return sizes * summed_error(np.square(terms).sum(), terms.sum())
 
 
 class TileGram(Gram):
     """A built-in kernel."""
 
     def __init__(
-        self, function: KernelFunction, matrix: Any, centre: np.ndarray, dtype: Any, n_jobs: int
+        self,
+        function: KernelFunction,
+        matrix: Any,
+        centre: np.ndarray,
+        precision: Precision,
+        n_jobs: int = 1,
     ) -> None:
-        self.dtype, self.function = dtype, function
-        self.rows = scaled_rows(matrix, centre, function.factor, dtype, n_jobs)
+        self.function, self.matrix, self.centre = function, matrix, centre
+        self.precision = precision
+        self.rows = scaled_rows(function, matrix, centre, precision, n_jobs)
         self.cost = value_cost(self.rows)
-        self.sizes, self.growth = self._error_scales()
-        self._make_precise = lambda: TileGram(function, matrix, centre, np.float64, n_jobs)
+        self.sizes = function.error_sizes(self.rows.squares, terms_per_row(self.rows), precision)
         self._precise: Gram | None = None
         self._lock = threading.Lock()
 
-    def _error_scales(self) -> tuple[np.ndarray, float]:
-        """`sizes`, and the worst error of a value, in epsilons and relative to a typical value."""
-        function, squares = self.function, -2.0 * self.rows.offsets.astype(np.float64)
-        terms = self.rows.values.size / len(squares)
-        per_product = 1 + 0.1 * np.sqrt(terms)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if function.name in ("rbf", "sigmoid"):
-                errors = 2 + per_product * squares
-                return np.sqrt(errors), errors.max()
-            degree, coef0 = (
-                (function.degree, abs(function.coef0)) if function.name == "poly" else (1, 0)
-            )
-            diagonal = (squares + coef0) ** degree
-            in_range = 1e-10 < diagonal.max() < 1e10
-            errors = (1 + degree) * per_product * diagonal
-            return np.sqrt(errors), per_product if in_range else np.inf
+    def recompute(
+        self, ids: np.ndarray, weights: np.ndarray, chosen: np.ndarray, enough: float, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
+        if self.precision is Precision.DOUBLE:
+            return super().recompute(ids, weights, chosen, enough, crew)
+        involved = weights != 0
+        involved[chosen] = True
+        ids, weights, chosen = ids[involved], weights[involved], np.cumsum(involved)[chosen] - 1
+        precision, noise = Precision.DOUBLE, np.zeros(len(chosen))
+        if self.precision is Precision.PACKED:
+            scales = self.rows.squares[ids], terms_per_row(self.rows), Precision.SINGLE
+            single = _noise(self.function.error_sizes(*scales), weights)[chosen]
+            if single.mean() < enough:
+                precision, noise = Precision.SINGLE, single
+        finer = TileGram(self.function, self.matrix[ids], self.centre, precision, crew.team.size)
+        own_crew = Crew(crew.team, crew.deadline, crew.advance)  # its buffers end with `finer`
+        return Gram.recompute(finer, np.arange(len(ids)), weights, chosen, 0, own_crew)[0], noise
 
     def precise(self) -> Gram:
-        if self.dtype == np.float64:
+        if self.precision is Precision.DOUBLE:
             return self
         with self._lock:
-            self._precise = self._precise or self._make_precise()
+            if self._precise is None:
+                self._precise = TileGram(self.function, self.matrix, self.centre, Precision.DOUBLE)
         return self._precise
 
     def _new_scratch(self) -> tiles.Scratch:
@@ -159,7 +178,7 @@ class TileGram(Gram):
         self, ids: np.ndarray, weights: np.ndarray, targets: np.ndarray, out: np.ndarray, crew: Crew
     ) -> None:
         rows, step = self.rows, sources_per_pass(self.rows, len(ids))
-        weights = weights.astype(self.dtype, copy=False)
+        weights = weights.astype(self.precision.dtype, copy=False)
 
         def add(member: int, start: int, stop: int) -> None:
             right = rows, targets[start:stop], crew.buffer(member, self._new_scratch)
@@ -223,17 +242,15 @@ class LinearGram(TileGram):
 def built_in_gram(
     function: KernelFunction, matrix: Any, centre: np.ndarray, rough: bool, n_jobs: int
 ) -> Gram:
-    """In float32 if that is allowed (`rough`) and good enough."""
-    gram: TileGram | None = None
-    if function.name == "linear":
-        gram = LinearGram(function, matrix, centre, np.float64, n_jobs)
-    elif rough:
-        gram = TileGram(function, matrix, centre, np.float32, n_jobs)
-        if gram.growth < LARGEST_ROUGH_GROWTH:
+    """In the quickest precision that is good enough. Without `rough`, in float64."""
+    if rough and function.name != "linear":
+        precision = Precision.PACKED if can_pack(matrix) else Precision.SINGLE
+        gram = TileGram(function, matrix, centre, precision, n_jobs)
+        if function.suits_float32(gram.rows.squares):
             return gram
-        gram = None
-    gram = gram or TileGram(function, matrix, centre, np.float64, n_jobs)
-    if not gram.sizes.max() < 1e100:
+    kind = LinearGram if function.name == "linear" else TileGram
+    gram = kind(function, matrix, centre, Precision.DOUBLE, n_jobs)
+    if not gram.sizes.max() < 1e60:
         raise ValueError(
             f"The {function.name} kernel overflows on these rows: set standardize=True, "
             "or lower gamma or degree"

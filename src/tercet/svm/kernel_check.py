@@ -12,6 +12,7 @@ from tercet.data.containers import open_input
 from tercet.data.dataset import ingest
 from tercet.runtime.threads import thread_count
 from tercet.svm.expansion import TileExpansion
+from tercet.svm.function import Precision
 from tercet.svm.given import call_kernel
 from tercet.svm.training import KERNEL_RULES, Embedding
 
@@ -90,7 +91,8 @@ def _gram_matrix(embedding: Embedding, rows: np.ndarray) -> np.ndarray:
     if embedding.function.name == "callable":
         return call_kernel(embedding.kernel, vectors, vectors)
     identity = sparse.eye_array(len(rows), format="csr")
-    values = TileExpansion(embedding.function, vectors, identity, np.float64)(vectors)
+    model = embedding.function, vectors, identity, np.zeros(len(rows))
+    values = TileExpansion(*model, Precision.DOUBLE)(vectors)
     if not np.isfinite(values).all():
         raise ValueError("The kernel overflows on these rows: lower gamma or degree")
     return values

@@ -23,8 +23,8 @@ from tercet.data.dataset import Dataset
 from tercet.data.design import Design
 from tercet.data.stored import require, require_array, require_indices
 from tercet.runtime.threads import parallel_ranges, thread_count
-from tercet.svm.expansion import Expansion, GivenExpansion, TileExpansion, callable_expansion
-from tercet.svm.rows import KernelFunction
+from tercet.svm.expansion import Expansion, GivenExpansion, built_in_expansion, callable_expansion
+from tercet.svm.function import KernelFunction
 from tercet.svm.solver import Problem, Settings, Solution
 from tercet.svm.tiles import LANES
 from tercet.svm.training import KERNEL_RULES, Embedding, Training, kernel_values
@@ -32,7 +32,6 @@ from tercet.svm.training import KERNEL_RULES, Embedding, Training, kernel_values
 OUTSIDE, ON, INSIDE = "outside", "on", "inside"
 # Prediction is cut into tasks of about this many nanoseconds, and this many cells at most.
 LEAST_TASK, LARGEST_TASK, CELLS_PER_TASK = 200e3, 10e6, 1 << 18
-SMALL_MODEL = 4096  # cells of support vectors: so few are quick enough in float64
 LOPSIDED = 1e3  # a column with this many times the typical spread is named in warnings
 
 
@@ -106,8 +105,7 @@ class KernelMachine(Estimator):
         self.squared_norms_ = np.array([solution.squared_norm for solution in solutions])
         self.steps_ = np.array([solution.steps for solution in solutions], np.int64)
         self.fit_status_ = int(any(solution.kkt_gap > self.tol for solution in solutions))
-        is_quiet = max(solution.noise for solution in solutions) <= self.tol
-        self.predicts_in_float32_ = bool(is_quiet and self.support_vectors_.size > SMALL_MODEL)
+        self.resolution_ = float(self.tol)
         if self.kernel_.name == "linear" and not sparse.issparse(self.support_vectors_):
             self.intercept_ -= np.einsum("of,f", self.coef_, embedding.centre)
         if self.fit_status_:
@@ -166,36 +164,40 @@ class KernelMachine(Estimator):
 
     @cached_property
     def _expansion(self) -> Expansion:
-        function, vectors, coefficients = self.kernel_, self.support_vectors_, self.coefficients()
+        function, vectors, support = self.kernel_, self.support_vectors_, self.support_
+        coefficients, intercepts = self.coefficients(), self.intercept_
         if function.name == "callable":
-            return callable_expansion(self.kernel, vectors, coefficients)
-        if function.name == "precomputed" or not len(self.support_):
-            support = self.support_
-            return GivenExpansion(lambda matrix: matrix.take(support, axis=1), coefficients)
+            return callable_expansion(self.kernel, vectors, coefficients, intercepts)
+        if function.name == "precomputed" or not len(support):
+            return GivenExpansion(lambda rows: rows.take(support, axis=1), coefficients, intercepts)
         if function.name == "linear":
-            vectors, coefficients = self.coef_, sparse.eye_array(len(self.intercept_), format="csr")
-        dtype = np.float32 if self.predicts_in_float32_ else np.float64
-        return TileExpansion(function, vectors, coefficients, dtype)
+            vectors, coefficients = self.coef_, sparse.eye_array(len(intercepts), format="csr")
+        return built_in_expansion(function, vectors, coefficients, intercepts, self.resolution_)
 
-    def _map_decisions(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    @cached_property
+    def _sign_expansion(self) -> Expansion:
+        return self._expansion.for_signs()
+
+    def _map_decisions(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+    ) -> np.ndarray:
         """finish(outputs by rows) for runs of X's rows, joined along the first axis."""
-        table, expansion = self._table(X), self._expansion
+        table, design = self._table(X), self.design_
+        expansion = self._sign_expansion if signs_only else self._expansion
         n_jobs = 1 if self.kernel_.name == "callable" else self.n_jobs
-        design, intercept = self.design_, self.intercept_[:, None]
         parts = []
         for matrix in [kernel_values(table)] if design is None else design.blocks(table, n_jobs):
 
             def decide(start: int, stop: int, matrix: Any = matrix) -> np.ndarray:
                 is_all = stop - start == matrix.shape[0]
-                decisions = expansion(matrix if is_all else matrix[start:stop])
-                decisions += intercept
-                return finish(decisions)
+                return finish(expansion(matrix if is_all else matrix[start:stop]))
 
-            parts += parallel_ranges(decide, matrix.shape[0], self._rows_per_task(matrix), n_jobs)
+            step = self._rows_per_task(matrix, expansion.cost + 1)
+            parts += parallel_ranges(decide, matrix.shape[0], step, n_jobs)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _rows_per_task(self, matrix: Any) -> int:
-        cost, (count, width) = self._expansion.cost + 1, matrix.shape
+    def _rows_per_task(self, matrix: Any, cost: float) -> int:
+        count, width = matrix.shape
         if count <= LANES:
             return LANES
         stays_sparse = sparse.issparse(matrix) and sparse.issparse(self.support_vectors_)

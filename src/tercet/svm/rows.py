@@ -1,93 +1,121 @@
-"""A kernel function, and a design matrix made ready for it: shifted, scaled and measured."""
+"""A design matrix made ready for the tiles: shifted, scaled, measured, and perhaps packed."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tercet.data.stored import Stored, require
 from tercet.runtime import simd
-from tercet.runtime.compiler import kernel
+from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import parallel_ranges
-from tercet.svm.tiles import GROUP, LANES, LINEAR, POLY, QUAD, RBF, SIGMOID, Formula, Rows, Scratch
+from tercet.svm.function import KernelFunction, Precision
+from tercet.svm.tiles import LANES, SPARE, Rows, Scratch
 
-KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "sigmoid": SIGMOID}
+WIDE = 8
 CELLS_PER_TASK = 1 << 18
 CACHED_BYTES = 300_000
 LARGEST_BLOCK = 2048  # the most left rows of a tile, and so the largest working set
+PACKED_WIDTH = 32  # narrower rows spend their time on other things than dot products
+# A packed row is at most this long, so that dot products fit 32 bits, and its cells fit 16.
+LONGEST_PACKED, LARGEST_PACKED = 46000.0, 32767.0
 NO_OFFSETS, NO_INDICES = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
-@dataclass(frozen=True)
-class KernelFunction(Stored):
-    name: str  # a key of KINDS, "precomputed" or "callable"
-    gamma: float = 1.0
-    degree: int = 3
-    coef0: float = 0.0
-
-    @cached_property
-    def formula(self) -> Formula:
-        return Formula(KINDS[self.name], self.degree, self.coef0)
-
-    @property
-    def factor(self) -> float:
-        """What rows are multiplied by, so that the tiles need no gamma."""
-        if self.name == "linear":
-            return 1.0
-        return math.sqrt(self.gamma * (2 / math.log(2) if self.name == "rbf" else 1))
-
-    def check_state(self) -> None:
-        require(self.name in (*KINDS, "precomputed", "callable"), "the kernel is unknown")
-        require(type(self.degree) is int and 0 <= self.degree < 2**31, "the degree is invalid")
-        require(0 <= self.gamma < math.inf and math.isfinite(self.coef0), "the kernel is invalid")
+@inline
+def _shifted(address: int, centre: np.ndarray, row: int, at: int) -> Any:
+    """WIDE cells of a float64 matrix, less the centre. Past the row's end they are 0."""
+    width = len(centre)
+    cells = simd.array_at(address + 8 * row * width, width, np.float64)
+    if at + WIDE <= width:
+        return simd.load(cells, at, WIDE) - simd.load(centre, at, WIDE)
+    own = simd.load_first(cells, at, WIDE, width - at)
+    return own - simd.load_first(centre, at, WIDE, width - at)
 
 
 @kernel
-def _scale_dense(
-    address: int, centre: np.ndarray, factor: float, values: np.ndarray, offsets: np.ndarray
+def _scale(
+    address: int, centre: np.ndarray, factor: float, values: np.ndarray, squares: np.ndarray
 ) -> None:
-    width = len(centre)
-    source = simd.array_at(address, len(values) * width, np.float64)
     for row in range(len(values)):
-        squares = simd.splat(0.0, QUAD)
-        for at in range(0, width, QUAD):
-            x = simd.load_first(source, row * width + at, QUAD, width - at)
-            x -= simd.load_first(centre, at, QUAD, width - at)
-            rounded = simd.convert(x * factor, values.dtype.type)
-            simd.store(values, (row, at), rounded)
-            x = simd.convert(rounded, np.float64)
-            squares = simd.multiply_add(x, x, squares)
-        offsets[row] = -0.5 * simd.sum_lanes(squares)
+        total = simd.splat(0.0, WIDE)
+        for at in range(0, len(centre), WIDE):
+            x = simd.convert(_shifted(address, centre, row, at) * factor, values.dtype.type)
+            simd.store(values, (row, at), x)
+            rounded = simd.convert(x, np.float64)
+            total = simd.multiply_add(rounded, rounded, total)
+        squares[row] = simd.sum_lanes(total)
 
 
-def scaled_rows(matrix: Any, centre: np.ndarray, factor: float, dtype: Any, n_jobs: int) -> Rows:
-    """(matrix - centre) * factor. A sparse matrix is not shifted."""
-    count, width = matrix.shape
+@kernel
+def _pack(
+    address: int,
+    centre: np.ndarray,
+    factor: float,
+    values: np.ndarray,
+    squares: np.ndarray,
+    units: np.ndarray,
+) -> None:
+    for row in range(len(values)):
+        total = largest = simd.splat(0.0, WIDE)
+        for at in range(0, len(centre), WIDE):
+            x = _shifted(address, centre, row, at)
+            total, largest = simd.multiply_add(x, x, total), simd.maximum(x * x, largest)
+        length, top = simd.sqrt(simd.sum_lanes(total)), simd.sqrt(simd.max_lanes(largest))
+        unit = simd.maximum(simd.maximum(length / LONGEST_PACKED, top / LARGEST_PACKED), 1e-300)
+        total, inverse = simd.splat(0.0, WIDE), 1 / unit
+        for at in range(0, len(centre), WIDE):
+            x = simd.rint(_shifted(address, centre, row, at) * inverse)
+            whole = simd.convert(simd.convert(x, np.int32), np.int16)
+            simd.store(values, (row, at >> 1), simd.reinterpret(whole, np.float32))
+            total = simd.multiply_add(x, x, total)
+        units[row] = unit * factor
+        squares[row] = simd.sum_lanes(total) * units[row] * units[row]
+
+
+def can_pack(matrix: Any) -> bool:
+    # Beyond 100,000 cells, their rounding could make a row too long.
+    return not sparse.issparse(matrix) and PACKED_WIDTH <= matrix.shape[1] <= 100_000
+
+
+def scaled_rows(
+    function: KernelFunction, matrix: Any, centre: np.ndarray, precision: Precision, n_jobs: int = 1
+) -> Rows:
+    """The matrix less the centre, scaled for the function. A sparse matrix is not shifted."""
+    (count, width), dtype, factor = matrix.shape, precision.dtype, function.factor
+    units, indptr, indices = np.empty(0, dtype), NO_OFFSETS, NO_INDICES
     if sparse.issparse(matrix):
-        return _sparse_rows(matrix, factor, dtype)
-    values, offsets = np.empty((count, width + -width % QUAD), dtype), np.empty(count, dtype)
+        indptr = np.ascontiguousarray(matrix.indptr, np.int64)
+        indices = np.ascontiguousarray(matrix.indices, np.int32)
+        values, squares = _scale_sparse(matrix, factor, dtype)
+    else:
+        squares, padded = np.empty(count), width + -width % WIDE
+        if precision is Precision.PACKED:
+            units, padded, width = np.empty(count, dtype), padded // 2, (width + 1) // 2
+        values = np.empty((count, padded), dtype)
 
-    def scale(start: int, stop: int) -> None:
-        part = np.ascontiguousarray(matrix[start:stop], np.float64)
-        _scale_dense(part.ctypes.data, centre, factor, values[start:stop], offsets[start:stop])
+        def scale(start: int, stop: int) -> None:
+            part = np.ascontiguousarray(matrix[start:stop], np.float64)
+            common = part.ctypes.data, centre, factor, values[start:stop], squares[start:stop]
+            _pack(*common, units[start:stop]) if len(units) else _scale(*common)
 
-    parallel_ranges(scale, count, max(1, CELLS_PER_TASK // width), n_jobs)
-    return Rows(width, values, offsets, NO_OFFSETS, NO_INDICES)
+        parallel_ranges(scale, count, max(1, CELLS_PER_TASK // padded), n_jobs)
+    with np.errstate(over="ignore"):
+        offsets = function.offsets(squares).astype(dtype, copy=False)
+    return Rows(width, values, offsets, squares, units, indptr, indices)
 
 
-def _sparse_rows(matrix: Any, factor: float, dtype: Any) -> Rows:
-    indptr = np.ascontiguousarray(matrix.indptr, np.int64)
-    owners = np.repeat(np.arange(matrix.shape[0]), np.diff(indptr))
+def _scale_sparse(matrix: Any, factor: float, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    owners = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     with np.errstate(over="ignore"):
         values = (matrix.data * factor).astype(dtype)
         squares = np.bincount(owners, np.square(values, dtype=np.float64), matrix.shape[0])
-        offsets = (-0.5 * squares).astype(dtype)
-    indices = np.ascontiguousarray(matrix.indices, np.int32)
-    return Rows(matrix.shape[1], values[None], offsets, indptr, indices)
+    return values[None], squares.astype(np.float64)
+
+
+def terms_per_row(rows: Rows) -> float:
+    return rows.values.size / len(rows.squares) * (2 if len(rows.units) else 1)
 
 
 def new_scratch(right: Rows, left_rows: int) -> Scratch:
@@ -96,18 +124,18 @@ def new_scratch(right: Rows, left_rows: int) -> Scratch:
     if len(right.indptr):
         lines = 1 + min(right.width, LANES * int(np.diff(right.indptr).max()))
         slots = np.zeros(right.width, np.int32)
-    lanes = aligned_zeros((lines + 1 + left_rows + GROUP, LANES), dtype)
-    return Scratch(lanes[:lines], slots, lanes[lines], lanes[lines + 1 :])
+    lanes = aligned_zeros((lines + 2 + left_rows + SPARE, LANES), dtype)
+    return Scratch(lanes[:lines], slots, lanes[lines], lanes[lines + 1], lanes[lines + 2 :])
 
 
 def value_cost(rows: Rows) -> float:
     """Roughly, the nanoseconds that one kernel value takes. It only guides how work is cut up."""
-    terms = 3 * rows.values.size / len(rows.offsets) if len(rows.indptr) else rows.width
-    return (terms + 10) * rows.values.itemsize / 200
+    cells = 3 * terms_per_row(rows) if len(rows.indptr) else rows.width
+    return (cells + 12) * rows.values.itemsize / 180
 
 
 def sources_per_pass(rows: Rows, count: int) -> int:
     """Cuts `count` left rows into equal runs that, with their tile, stay in the second cache."""
-    row_bytes = rows.values.nbytes / len(rows.offsets) + LANES * rows.values.itemsize
+    row_bytes = rows.values.nbytes / len(rows.squares) + LANES * rows.values.itemsize
     most = min(LARGEST_BLOCK, max(192, int(CACHED_BYTES / row_bytes)))
     return max(1, math.ceil(count / max(1, math.ceil(count / most))))

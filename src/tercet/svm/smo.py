@@ -13,8 +13,8 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.svm.dual import Dual, move_offsets
+from tercet.svm.tiles import LANES
 
-LANES = 16
 LEAST_CURVATURE = 1e-30
 SNAP = 1e-14  # a variable this near to its stop, relatively, has only missed it by rounding
 
@@ -53,34 +53,37 @@ def move(sub: Subproblem, k: int, step: float, stop: float) -> None:
 
 
 @inline
-def _where_largest(best: Any, starts: Any) -> int:
-    """The index of the largest value, given each lane's largest and the start of its vector."""
-    lane = simd.trailing_zeros(simd.mask_bits(best == simd.max_lanes(best))) & (LANES - 1)
-    return int(simd.lane(starts, lane)) + lane
+def _where_largest(best: Any, indices: Any) -> int:
+    """The last index of the largest value, given each lane's largest and its index.
+
+    LIBSVM breaks ties so too, which leads to its optimum where an indefinite kernel has several.
+    """
+    return int(simd.max_lanes(simd.select(best == simd.max_lanes(best), indices, 0)))
 
 
 @inline
 def _step_and_pick_first(sub: Subproblem, size: int, i: int, j: int, step: float) -> int:
     """Brings the residuals up to date with the last step, and finds the next i in the same pass."""
     block, residuals = sub.block, sub.residual
-    start = starts = simd.like(simd.load(residuals, 0, LANES), 0)
-    best = simd.like(start, -np.inf)
+    index = indices = simd.convert(simd.iota(LANES), block.dtype.type)
+    best = simd.like(index, -np.inf)
     for t in range(0, size, LANES):
         change = simd.load(block, (j, t), LANES) - simd.load(block, (i, t), LANES)
         residual = simd.multiply_add(step, change, simd.load(residuals, t, LANES))
         simd.store(residuals, t, residual)
         gain = residual + simd.load(sub.rise, t, LANES)
-        starts = simd.select(gain > best, start, starts)
+        indices = simd.select(gain >= best, index, indices)
         best = simd.maximum(gain, best)
-        start += LANES
-    return _where_largest(best, starts)
+        index += LANES
+    return _where_largest(best, indices)
 
 
 @inline
 def _pick_second(sub: Subproblem, size: int, i: int, least: float) -> tuple[int, float]:
     """The partner of i, and the KKT gap."""
     top, own = sub.residual[i] + sub.rise[i], sub.diagonal[i]
-    start = starts = best = gap = simd.like(simd.load(sub.residual, 0, LANES), 0)
+    index = indices = simd.convert(simd.iota(LANES), sub.block.dtype.type)
+    best = gap = simd.like(index, 0)
     for t in range(0, size, LANES):
         loss = simd.load(sub.residual, t, LANES) + simd.load(sub.fall, t, LANES)
         gain = simd.maximum(top - loss, 0)
@@ -88,10 +91,10 @@ def _pick_second(sub: Subproblem, size: int, i: int, least: float) -> tuple[int,
         both = simd.load(sub.diagonal, t, LANES) + own
         curvature = simd.multiply_add(simd.load(sub.block, (i, t), LANES), -2, both)
         worth = gain * gain / simd.maximum(curvature, least)
-        starts = simd.select(worth > best, start, starts)
+        indices = simd.select(worth >= best, index, indices)
         best = simd.maximum(worth, best)
-        start += LANES
-    return _where_largest(best, starts), simd.max_lanes(gap)
+        index += LANES
+    return _where_largest(best, indices), simd.max_lanes(gap)
 
 
 @kernel

@@ -8,6 +8,7 @@ Most of the work is done in float32. Then each residual whose rounding error cou
 is computed afresh in float64, and the solver goes on in float64 if the gap is not within `tol`.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -17,22 +18,24 @@ import numpy as np
 from tercet.runtime.structs import aligned_zeros
 from tercet.svm import smo
 from tercet.svm.dual import BINS, WIDE, Dual, choose_members, start_over, summarise
+from tercet.svm.function import Precision
 from tercet.svm.gram import Crew, Gram
 from tercet.svm.newton import Face, new_face, newton_steps
 from tercet.svm.rows import LARGEST_BLOCK
 from tercet.svm.tiles import LANES
 
 AIM = 0.8  # of tol: what is left over covers rounding errors
-ROUND_GAIN = 0.15  # a round ends when its own gap is this share of the whole gap
+ROUND_GAIN = 0.25  # a round ends when its own gap is this share of the whole gap
 ROUGH_DIGITS = 1e-4  # float32 reduces the first gap by no more than this
+ROUGH_ATTEMPTS, SMALL_GAP = 3, 30  # how often, and within how many tol, float32 may try again
 # SMO steps per member after which a round counts as stalled, in float32 and in float64.
 PATIENCE = {np.float32: 30, np.float64: 4}
 MOST_FREE = 512
 # With no max_iter, the solver still ends: after this many steps, or this many for each row.
 MOST_STEPS, MOST_STEPS_PER_ROW = 10_000_000, 2000
-# No multiplier of a hard margin may pass this, over the kernel's size: float64 could not follow it.
-HARD_CEILING = 1e11
-TUNE = {"q": 0, "whole": 1.0}
+# No multiplier of a hard margin may magnify the kernel's rounding error beyond this.
+HARD_NOISE = 1e-4
+LEAST_MEMBERS, MOST_MEMBERS, WIDEST_SPREAD = 128, 512, 32
 
 
 class NotSeparableError(ValueError):
@@ -61,12 +64,20 @@ class Problem:
 class Solution:
     beta: np.ndarray
     residual: np.ndarray  # target - K beta
-    intercept: float
     kkt_gap: float
+    intercept: float
     duality_gap: float
     squared_norm: float
     steps: int
-    noise: float  # of a typical decision value, were it computed in float32; infinite if unknown
+
+
+def _next_spread(spread: int, moved_share: float) -> int:
+    """The worst violators tend to be neighbours, and a few moves then satisfy them all. When most
+    members stay put, the next ones are drawn from a wider pool.
+    """
+    if moved_share < 0.4:
+        return min(2 * spread, WIDEST_SPREAD)
+    return max(spread // 2, 1) if moved_share > 0.6 else spread
 
 
 class Solver:
@@ -93,15 +104,20 @@ class Solver:
     def solve(self, problem: Problem) -> Solution:
         tol, gram, count = self.settings.tol, self.gram, len(problem.rows)
         self._begin(problem, np.zeros(count), problem.target)
-        self._descend(gram, problem, AIM * tol)
-        noise = gram.noise(problem.rows, self.dual.beta[:count])
-        typical = float(noise.mean()) if gram.dtype == np.float32 else math.inf
-        while True:
-            solution = self._solution(problem, typical)
-            if not self._refresh_doubtful(problem, solution, noise):
-                if not solution.kkt_gap > tol or self._steps >= self._step_limit:
-                    return solution
-                self._descend(gram.precise(), problem, AIM * tol)
+        solution = self._improve(gram, problem, AIM * tol)
+        noise = gram.noise(problem.rows, solution.beta)
+        for attempt in itertools.count():
+            while self._refresh_doubtful(problem, solution, noise):
+                solution = self._solution(problem)
+            if not solution.kkt_gap > tol or self._steps >= self._step_limit:
+                break
+            # What is left is a small change, whose rounding errors are as small.
+            is_small = attempt < ROUGH_ATTEMPTS and solution.kkt_gap < SMALL_GAP * tol
+            before, gram = solution.beta, gram if is_small else gram.precise()
+            solution = self._improve(gram, problem, AIM * tol)
+            if gram.precision is not Precision.DOUBLE:
+                noise += gram.noise(problem.rows, solution.beta - before)
+        return solution
 
     def solve_from(
         self, problem: Problem, near: Solution, beta: np.ndarray, tol: float
@@ -110,18 +126,16 @@ class Solver:
         residual = near.residual.copy()
         self._take_in(self.gram, problem, near.beta - beta, problem.rows, residual)
         self._begin(problem, beta, residual)
-        self._descend(self.gram, problem, tol)
-        solution = self._solution(problem, near.noise)
+        solution = self._improve(self.gram, problem, tol)
         if solution.kkt_gap > tol and self._steps < self._step_limit:
-            self._descend(self.gram.precise(), problem, tol)
-            solution = self._solution(problem, near.noise)
+            solution = self._improve(self.gram.precise(), problem, tol)
         return solution
 
     def _begin(self, problem: Problem, beta: np.ndarray, residual: np.ndarray) -> None:
         dual, count, max_iter = self.dual, len(beta), self.settings.max_iter
         if self.settings.is_hard:
             largest = max(float(self.gram.sizes[problem.rows].max()) ** 2, 1e-200)
-            self._ceiling = HARD_CEILING * max(1, np.ptp(problem.target) / 2) / largest
+            self._ceiling = HARD_NOISE * max(1, np.ptp(problem.target) / 2) / largest
         dual.beta[:count] = beta
         np.maximum(problem.lower, -self._ceiling, out=dual.lower[:count])
         np.minimum(problem.upper, self._ceiling, out=dual.upper[:count])
@@ -129,17 +143,15 @@ class Solver:
         self._steps = 0
         self._step_limit = max(MOST_STEPS, MOST_STEPS_PER_ROW * count) if max_iter < 0 else max_iter
 
-    def _solution(self, problem: Problem, noise: float) -> Solution:
+    def _solution(self, problem: Problem) -> Solution:
         beta, residual = self.dual.beta[: len(problem.rows)].copy(), np.empty(len(problem.rows))
         # A hard margin's duality gap is that of the least C with the same solution.
         largest = np.abs(beta).max() if self.settings.is_hard else math.inf
-        kkt_gap, intercept, *others = summarise(self.dual, problem.target, largest, residual)
-        return Solution(
-            beta, residual, intercept, kkt_gap, others[0], others[1], self._steps, noise
-        )
+        figures = summarise(self.dual, problem.target, largest, residual)
+        return Solution(beta, residual, *figures, self._steps)
 
     def _refresh_doubtful(self, problem: Problem, solution: Solution, noise: np.ndarray) -> bool:
-        """Computes in float64 each residual that may be off by enough to break `tol`, once."""
+        """Computes afresh each residual whose noise could hide a gap above `tol`."""
         tol, dual, count = self.settings.tol, self.dual, len(noise)
         if noise.max() <= max(0, tol - solution.kkt_gap) / 2:
             return False
@@ -150,9 +162,12 @@ class Solver:
         doubtful = place[np.maximum(room, 0) < noise[place]]
         if not len(doubtful):
             return False
-        exact = problem.target[doubtful]
-        self._take_in(self.gram.precise(), problem, -solution.beta, problem.rows[doubtful], exact)
-        residual[dual.position[doubtful]], noise[doubtful] = exact, 0
+        # Rows that are still in doubt although their noise is small need float64.
+        enough = min(tol, noise[doubtful].mean()) / 4
+        products, noise[doubtful] = self.gram.recompute(
+            problem.rows, solution.beta, doubtful, enough, self.crew
+        )
+        residual[dual.position[doubtful]] = problem.target[doubtful] - products
         return True
 
     def _take_in(
@@ -162,23 +177,31 @@ class Solver:
         if len(used := weights.nonzero()[0]):
             gram.add_products(problem.rows[used], weights[used], rows, out, self.crew)
 
-    def _descend(self, gram: Gram, problem: Problem, tol: float) -> None:
+    def _improve(self, gram: Gram, problem: Problem, tol: float) -> Solution:
         """Runs rounds until the gap is within `tol`, the steps run out, or float32 stalls."""
         dual, count = self.dual, len(problem.rows)
-        if gram.dtype == np.float32:
+        if gram.precision is not Precision.DOUBLE:
             tol = max(tol, ROUGH_DIGITS * float(np.ptp(problem.target)))
         set_aside: list[tuple[int, np.ndarray]] = []  # the active count and beta before each shrink
-        active, size, spent, stopped = count, 0, 0, False
+        active, size, spent, spread, stopped = count, 0, 0, 1, False
         while True:
             limit = self._working_set_limit(gram, active, spent)
             size, kept, top, bottom = choose_members(
-                dual, active, size, limit, math.inf if stopped else tol, self.settings.shrinking
+                dual,
+                active,
+                size,
+                limit,
+                spread,
+                math.inf if stopped else tol,
+                self.settings.shrinking,
             )
             if kept < active:
                 set_aside.append((active, dual.beta[:count].copy()))
                 active = kept
             if size:
-                moved, stopped = self._round(gram, size, active, top, bottom, tol)
+                aim = 0.95 * tol if size == active else max(0.5 * tol, ROUND_GAIN * (top - bottom))
+                moved, stopped = self._round(gram, size, active, (top + bottom) / 2, aim)
+                spread = _next_spread(spread, moved / size)
                 self.crew.advance(0, f"KKT gap {top - bottom:.2g}")
                 spent += moved * active + size * size // 2
             elif set_aside:
@@ -187,23 +210,28 @@ class Solver:
                 self._take_in(gram, problem, before - dual.beta[:count], *behind)
                 active, spent = end, 0
             else:
-                return
+                return self._solution(problem)
 
     def _working_set_limit(self, gram: Gram, active: int, spent: int) -> int:
-        if active <= self._largest_block and gram.cost > 1 and spent > TUNE["whole"] * active**2:
-            return active
-        return max(LANES, min(self._largest_block, TUNE["q"] or 256))
+        """More members mean fewer passes over the active rows, but a dearer block."""
+        if active <= self._largest_block and spent * gram.cost > 0.6 * active**2:
+            return active  # the rounds have already cost about as much as the whole block would
+        usual = min(max(LEAST_MEMBERS, int(6 * math.sqrt(active / gram.cost))), MOST_MEMBERS)
+        return max(LANES, min(self._largest_block, usual - usual % LANES))
 
     def _round(
-        self, gram: Gram, size: int, active: int, top: float, bottom: float, tol: float
+        self, gram: Gram, size: int, active: int, middle: float, aim: float
     ) -> tuple[int, bool]:
         """Optimises the working set. Returns how many members moved, and whether to stop."""
-        dual, sub, is_whole = self.dual, self._subproblem(gram.dtype, size), size == active
+        dual, sub, is_whole = (
+            self.dual,
+            self._subproblem(gram.precision.dtype, size),
+            size == active,
+        )
         gram.fill_block(dual.member_rows[: size + -size % LANES], sub.block, self.crew)
-        smo.load_members(dual, sub, size, (top + bottom) / 2)
-        aim = 0.95 * tol if is_whole else max(0.5 * tol, ROUND_GAIN * (top - bottom))
+        smo.load_members(dual, sub, size, middle)
         before = self._steps
-        stalled = not self._optimise(sub, size, aim, gram.dtype)
+        stalled = not self._optimise(sub, size, aim, gram.precision.dtype)
         self._steps += self._steps == before  # so that rounds without a step also run out
         moved = smo.store_members(dual, sub, size, is_whole)
         if moved:

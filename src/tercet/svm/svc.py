@@ -185,7 +185,9 @@ class SVC(KernelMachine, Classifier):
                 return probabilities(scores).argmax(axis=1)
             return scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
 
-        positions = self._map_decisions(X, winners)
+        self._require_fitted()
+        signs_only = self.sigmoids_ is None and not self.break_ties
+        positions = self._map_decisions(X, winners, signs_only)
         return self.classes_[positions]
 
     @available_if(_has_probabilities)

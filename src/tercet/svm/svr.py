@@ -84,7 +84,7 @@ class SVR(KernelMachine, Regressor):
         self.intercept_ = self.intercept_ * unit + centre
         self.duality_gaps_ = self.duality_gaps_ * unit**2
         self.squared_norms_ = self.squared_norms_ * unit**2
-        self.predicts_in_float32_ &= bool(1e-10 < unit < 1e10)
+        self.resolution_ *= float(unit)
 
     @property
     def n_iter_(self) -> int:

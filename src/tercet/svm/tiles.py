@@ -2,12 +2,10 @@
 
 The right rows are transposed into a panel, so that a dot product is one multiply-add per feature
 for all of them, and the left rows are read in place. Rows arrive scaled (see `rows.py`), so with
-p = a . b the kernels are
+p = a . b + offset[a] + offset[b] the kernels are p, p^degree, 2^p and tanh(p).
 
-    linear  p        poly  (p + coef0)^degree
-    rbf  2^(p + offset[a] + offset[b])        sigmoid  tanh(p + coef0)
-
-The arrays' dtype, float32 or float64, is the precision of the work.
+The arrays' dtype, float32 or float64, is the precision of the work. Packed rows hold two 16-bit
+integers in place of each float32, and are multiplied at twice the speed.
 """
 
 import math
@@ -18,11 +16,14 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.simd.decay import decay
+from tercet.runtime.simd.pairs import multiply_pairs
 from tercet.runtime.structs import Struct
 
 LANES = 16
 QUAD = 4  # the side of a transposed square; dense rows are padded to a multiple of it
 GROUP = 6  # left rows whose sums fit in the registers together
+RUN = 2 * LANES  # values whose long chains of dependent steps can overlap
+SPARE = 8
 STRIP = 96  # left rows whose values stay in the first-level cache between two passes
 LINEAR, POLY, RBF, SIGMOID = range(4)
 TANH_RATE = -2 / math.log(2)
@@ -31,15 +32,16 @@ TANH_RATE = -2 / math.log(2)
 class Formula(Struct):
     kind: int
     degree: int
-    coef0: float
 
 
 class Rows(Struct):
     """Dense: `values` is rows by padded width. Sparse: it is one line, the data of a CSR matrix."""
 
-    width: int
+    width: int  # cells of a row that are in use
     values: np.ndarray
-    offsets: np.ndarray  # per row: -|row|^2 / 2
+    offsets: np.ndarray
+    squares: np.ndarray  # float64: each row's squared length
+    units: np.ndarray  # what 1 stands for in each packed row; empty if they are not packed
     indptr: np.ndarray  # empty when dense
     indices: np.ndarray
 
@@ -50,7 +52,8 @@ class Scratch(Struct):
     panel: np.ndarray  # features by LANES; when sparse, line 0 is zero and stands for absent ones
     slots: np.ndarray  # when sparse: each feature's line in the panel; all 0 between tiles
     offsets: np.ndarray  # of the panel's rows
-    tile: np.ndarray  # left rows, and GROUP spare ones, by LANES
+    units: np.ndarray
+    tile: np.ndarray  # left rows, and SPARE more, by LANES
 
 
 @inline
@@ -102,27 +105,77 @@ def _pack_sparse(rows: Rows, ids: np.ndarray, start: int, scratch: Scratch, clea
             panel[slots[feature], lane] = rows.values[0, entry]
 
 
+@inline
+def _group(ids: np.ndarray, t: int) -> Any:
+    return (
+        ids[t],
+        _at(ids, t + 1),
+        _at(ids, t + 2),
+        _at(ids, t + 3),
+        _at(ids, t + 4),
+        _at(ids, t + 5),
+    )
+
+
 @helper
 def _dense_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
-    values, panel, tile = rows.values, scratch.panel, scratch.tile
+    values, offsets, tile = rows.values, rows.offsets, scratch.tile
     for t in range(start, stop, GROUP):
-        r0, r1, r2 = ids[t], _at(ids, t + 1), _at(ids, t + 2)
-        r3, r4, r5 = _at(ids, t + 3), _at(ids, t + 4), _at(ids, t + 5)
-        s0 = s1 = s2 = s3 = s4 = s5 = simd.like(simd.load(panel, 0, LANES), 0)
-        for feature in range(rows.width):
-            line = simd.load(panel, feature * LANES, LANES)
-            s0 = simd.multiply_add(values[r0, feature], line, s0)
-            s1 = simd.multiply_add(values[r1, feature], line, s1)
-            s2 = simd.multiply_add(values[r2, feature], line, s2)
-            s3 = simd.multiply_add(values[r3, feature], line, s3)
-            s4 = simd.multiply_add(values[r4, feature], line, s4)
-            s5 = simd.multiply_add(values[r5, feature], line, s5)
+        r0, r1, r2, r3, r4, r5 = _group(ids, t)
+        base = simd.load(scratch.offsets, 0, LANES)
+        s0, s1, s2 = base + offsets[r0], base + offsets[r1], base + offsets[r2]
+        s3, s4, s5 = base + offsets[r3], base + offsets[r4], base + offsets[r5]
+        for cell in range(rows.width):
+            line = simd.load(scratch.panel, cell * LANES, LANES)
+            s0 = simd.multiply_add(values[r0, cell], line, s0)
+            s1 = simd.multiply_add(values[r1, cell], line, s1)
+            s2 = simd.multiply_add(values[r2, cell], line, s2)
+            s3 = simd.multiply_add(values[r3, cell], line, s3)
+            s4 = simd.multiply_add(values[r4, cell], line, s4)
+            s5 = simd.multiply_add(values[r5, cell], line, s5)
         simd.store(tile, t * LANES, s0)
         simd.store(tile, (t + 1) * LANES, s1)
         simd.store(tile, (t + 2) * LANES, s2)
         simd.store(tile, (t + 3) * LANES, s3)
         simd.store(tile, (t + 4) * LANES, s4)
         simd.store(tile, (t + 5) * LANES, s5)
+
+
+@inline
+def _pair_products(values: np.ndarray, row: int, cell: int, line: Any) -> Any:
+    own = simd.splat(simd.load_as(values, (row, cell), np.int32), LANES)
+    return multiply_pairs(own, line)
+
+
+@inline
+def _unpack(rows: Rows, row: int, sums: Any, scratch: Scratch, t: int) -> None:
+    units = simd.load(scratch.units, 0, LANES) * rows.units[row]
+    offsets = simd.load(scratch.offsets, 0, LANES) + rows.offsets[row]
+    products = simd.convert(sums, scratch.tile.dtype.type)
+    simd.store(scratch.tile, t * LANES, simd.multiply_add(products, units, offsets))
+
+
+@helper
+def _packed_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
+    values = rows.values
+    for t in range(start, stop, GROUP):
+        r0, r1, r2, r3, r4, r5 = _group(ids, t)
+        s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(np.int32(0), LANES)
+        for cell in range(rows.width):
+            line = simd.reinterpret(simd.load(scratch.panel, cell * LANES, LANES), np.int32)
+            line = simd.take_lanes(line, 0, 1, LANES)
+            s0 += _pair_products(values, r0, cell, line)
+            s1 += _pair_products(values, r1, cell, line)
+            s2 += _pair_products(values, r2, cell, line)
+            s3 += _pair_products(values, r3, cell, line)
+            s4 += _pair_products(values, r4, cell, line)
+            s5 += _pair_products(values, r5, cell, line)
+        _unpack(rows, r0, s0, scratch, t)
+        _unpack(rows, r1, s1, scratch, t + 1)
+        _unpack(rows, r2, s2, scratch, t + 2)
+        _unpack(rows, r3, s3, scratch, t + 3)
+        _unpack(rows, r4, s4, scratch, t + 4)
+        _unpack(rows, r5, s5, scratch, t + 5)
 
 
 @inline
@@ -135,7 +188,8 @@ def _add_entry(rows: Rows, entry: int, scratch: Scratch, total: Any) -> Any:
 def _sparse_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
     for t in range(start, stop):
         first, end = rows.indptr[ids[t]], rows.indptr[ids[t] + 1]
-        even = odd = simd.load(scratch.panel, 0, LANES)
+        even = simd.load(scratch.offsets, 0, LANES) + rows.offsets[ids[t]]
+        odd = simd.like(even, 0)
         for entry in range(first + 1, end, 2):
             even = _add_entry(rows, entry - 1, scratch, even)
             odd = _add_entry(rows, entry, scratch, odd)
@@ -163,20 +217,17 @@ def _tanh(x: Any) -> Any:
 
 
 @helper
-def _apply(
-    formula: Formula, rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch
-) -> None:
-    """Turns dot products into kernel values."""
-    tile, offsets = scratch.tile, simd.load(scratch.offsets, 0, LANES)
+def _apply(formula: Formula, tile: np.ndarray, start: int, stop: int) -> None:
+    """Turns p into kernel values."""
     if formula.kind == RBF:
-        for t in range(start, stop):
-            exponent = simd.load(tile, t * LANES, LANES) + (offsets + rows.offsets[ids[t]])
-            simd.store(tile, t * LANES, decay(exponent))
-    elif formula.kind != LINEAR:
-        for t in range(start, stop):
-            x = simd.load(tile, t * LANES, LANES) + formula.coef0
-            value = _power(x, formula.degree) if formula.kind == POLY else _tanh(x)
-            simd.store(tile, t * LANES, value)
+        for at in range(start * LANES, stop * LANES, RUN):
+            simd.store(tile, at, decay(simd.load(tile, at, RUN)))
+    elif formula.kind == SIGMOID:
+        for at in range(start * LANES, stop * LANES, LANES):
+            simd.store(tile, at, _tanh(simd.load(tile, at, LANES)))
+    elif formula.kind == POLY:
+        for at in range(start * LANES, stop * LANES, RUN):
+            simd.store(tile, at, _power(simd.load(tile, at, RUN), formula.degree))
 
 
 @helper
@@ -191,9 +242,11 @@ def _fill_tile(
     scratch: Scratch,
 ) -> None:
     """tile[t, lane] = K(left_ids[t], right_ids[start + lane]), for each t from `first` on."""
-    is_sparse = len(left.indptr) > 0
+    is_sparse, is_packed = len(left.indptr) > 0, left.values.itemsize == 4 and len(left.units) > 0
     for lane in range(LANES):
-        scratch.offsets[lane] = right.offsets[_at(right_ids, start + lane)]
+        row = _at(right_ids, start + lane)
+        scratch.offsets[lane] = right.offsets[row]
+        scratch.units[lane] = right.units[row] if is_packed else 1
     if is_sparse:
         _pack_sparse(right, right_ids, start, scratch, False)
     else:
@@ -202,9 +255,11 @@ def _fill_tile(
         stop = simd.minimum(strip + STRIP, len(left_ids))
         if is_sparse:
             _sparse_dots(left, left_ids, strip, stop, scratch)
+        elif is_packed:
+            _packed_dots(left, left_ids, strip, stop, scratch)
         else:
             _dense_dots(left, left_ids, strip, stop, scratch)
-        _apply(formula, left, left_ids, strip, stop, scratch)
+        _apply(formula, scratch.tile, strip, stop)
     if is_sparse:
         _pack_sparse(right, right_ids, start, scratch, True)
 

@@ -16,9 +16,9 @@ from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.runtime.team import team_of
 from tercet.runtime.threads import parallel_map
+from tercet.svm.function import KINDS, KernelFunction
 from tercet.svm.given import MatrixGram, callable_gram
 from tercet.svm.gram import Crew, Gram, built_in_gram
-from tercet.svm.rows import KINDS, KernelFunction
 from tercet.svm.solver import Settings, Solver
 
 Result = TypeVar("Result")
