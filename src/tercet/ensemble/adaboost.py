@@ -9,7 +9,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -148,13 +147,12 @@ class AdaBoostClassifier(AdaBoost, Classifier):
         with np.errstate(over="ignore"):
             return np.minimum(np.exp(np.cumsum(np.log(self.normalizers_))), 1)
 
-    @cached_property
-    def forest_(self) -> Forest | None:
-        """The trees whose sum is `decision_function`, or None for other kinds of member."""
+    def _join(self) -> Forest | None:
+        """The trees' sum is `decision_function`."""
         if not len(self.estimator_weights_):
             root, score = np.array([(0, 0, LEAF)], NODE), _half_logs(self.class_prior_[None])
             return Forest(root, np.ones(1), _as_scores(score), np.arange(2), np.zeros(1, np.int64))
-        if (members := self._joined_members()) is None:
+        if (members := super()._join()) is None:
             return None
         leaves = np.flatnonzero(members.has(LEAF))
         alpha = self.estimator_weights_[np.searchsorted(members.tree_start, leaves, "right") - 1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -80,6 +80,24 @@ class AdaBoost(Estimator):
     estimator_weights_: np.ndarray
     estimator_errors_: np.ndarray
 
+    @cached_property
+    def forest_(self) -> Forest | None:
+        """The members as one forest, if each one's answer is the value of one leaf."""
+        self._require_fitted()
+        return self._join()
+
+    def _join(self) -> Forest | None:
+        if self.stumps_ is not None:
+            return self.stumps_
+        if not all(map(self._is_joinable, self.members_)):
+            return None
+        return join([member.forest_ for member in self.members_])
+
+    def fit_dataset(self, data: Dataset, **extras: Any) -> Self:
+        super().fit_dataset(data, **extras)
+        self.forest_ = self._join()  # now, since predicting must not change an estimator
+        return self
+
     def _tree(self, max_depth: int) -> Any:
         kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
         return kind(max_depth=max_depth)
@@ -127,14 +145,6 @@ class AdaBoost(Estimator):
                 member.classes_ = self.classes_
         return members
 
-    def _joined_members(self) -> Forest | None:
-        """All members' own answers as one forest, if each of them is the value of one leaf."""
-        if self.stumps_ is not None:
-            return self.stumps_
-        if not all(map(self._is_joinable, self.members_)):
-            return None
-        return join([member.forest_ for member in self.members_])
-
     def _is_joinable(self, member: Any) -> bool:
         if not (isinstance(member, Tree) and is_ours(member) and member.schema_ == self.schema_):
             return False
@@ -160,6 +170,7 @@ class AdaBoost(Estimator):
             require(isinstance(self.stumps_, Forest) and not count, "the stumps are invalid")
             count, width = self.stumps_.n_trees, len(getattr(self, "classes_", [0]))
             require(count and self.stumps_.values.shape[1] == width, "the stumps are invalid")
+            require(np.diff(self.stumps_.tree_start).max() <= 3, "a stump has several splits")
             self.stumps_.check_against(self.schema_, width)
         require_array(self.estimator_weights_, "estimator_weights_", np.float64, count)
         require_array(self.estimator_errors_, "estimator_errors_", np.float64, count)

@@ -7,7 +7,6 @@ weighs α = ln((1 - e) / e), and w becomes w·exp(α·L), normalised.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,10 +93,9 @@ class AdaBoostRegressor(AdaBoost, Regressor):
             stress_losses(work, alphas[-1], weights)
         self._store(learner, alphas, errors)
 
-    @cached_property
-    def forest_(self) -> Forest | None:
-        """Trees of which each has an output of its own, or None for other kinds of member."""
-        members = self._joined_members()
+    def _join(self) -> Forest | None:
+        """Each tree has an output of its own."""
+        members = super()._join()
         return members and replace(members, tree_output=np.arange(members.n_trees))
 
     def _answers(self, rows: Rows, n_jobs: int | None) -> np.ndarray:
