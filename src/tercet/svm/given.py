@@ -1,4 +1,4 @@
-"""Gram matrices that the user supplies: as numbers, or as a function of two matrices."""
+"""Gram matrices that are not recomputed by tiles: stored ones, and the user's own function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from tercet.runtime.compiler import kernel
-from tercet.runtime.structs import Struct
-from tercet.svm.gram import Crew, Gram
+from tercet.runtime.structs import Struct, aligned_zeros
+from tercet.svm.function import Precision
+from tercet.svm.gram import Crew, Gram, TileGram
+from tercet.svm.tiles import LANES
 
 VALUES_PER_CALL = 1 << 22
 DIAGONAL_RUN = 128
@@ -34,14 +36,15 @@ def _error_sizes(diagonal: np.ndarray) -> np.ndarray:
 
 class _Matrix(Struct):
     values: np.ndarray
-    columns: np.ndarray  # the column that stands for each row
+    rows: np.ndarray  # the line of `values` for each training row
+    columns: np.ndarray
 
 
 @kernel
 def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
     for s in range(len(ids)):
         for t in range(len(ids)):
-            block[s, t] = matrix.values[ids[s], columns[t]]
+            block[s, t] = matrix.values[matrix.rows[ids[s]], columns[t]]
 
 
 @kernel
@@ -49,17 +52,20 @@ def _add_rows(
     matrix: _Matrix, ids: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     for s in range(len(ids)):
-        row, weight = matrix.values[ids[s]], weights[s]
+        row, weight = matrix.values[matrix.rows[ids[s]]], weights[s]
         for t in range(len(columns)):
             out[t] += weight * row[columns[t]]
 
 
 class MatrixGram(Gram):
+    """A matrix with a line for each training row. `columns` says which column is that row's."""
+
     cost = 1.0
 
     def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
-        self.matrix = _Matrix(np.ascontiguousarray(values, np.float64), columns)
-        self.sizes = _error_sizes(self.matrix.values[np.arange(len(columns)), columns])
+        rows = np.arange(len(columns))
+        self.matrix = _Matrix(np.ascontiguousarray(values, np.float64), rows, columns)
+        self.sizes = _error_sizes(self.matrix.values[rows, columns])
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
         _copy_block(self.matrix, ids, self.matrix.columns[ids], block)
@@ -73,6 +79,29 @@ class MatrixGram(Gram):
             _add_rows(self.matrix, ids, weights, columns[start:stop], out[start:stop])
 
         crew.run_ranges(add, len(targets), len(ids) * self.cost)
+
+
+class StoredGram(MatrixGram):
+    """All of a built-in kernel's matrix, for when many problems would compute the same values.
+
+    It is laid out in the given order of the rows, in which each problem should find long runs.
+    """
+
+    def __init__(self, source: TileGram, order: np.ndarray, crew: Crew) -> None:
+        self.source, self.precision, self.sizes = source, source.precision, source.sizes
+        ids = np.pad(order, (0, -len(order) % LANES), "edge")
+        values = aligned_zeros((len(ids), len(ids) | LANES), source.precision.dtype)
+        source.fill_block(ids, values, crew)
+        places = np.argsort(order)
+        self.matrix = _Matrix(values, places, places)
+
+    def precise(self) -> Gram:
+        return self if self.precision is Precision.DOUBLE else self.source.precise()
+
+    def recompute(
+        self, ids: np.ndarray, weights: np.ndarray, chosen: np.ndarray, enough: float, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
+        return self.source.recompute(ids, weights, chosen, enough, crew)
 
 
 class CallableGram(Gram):

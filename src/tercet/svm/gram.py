@@ -1,10 +1,11 @@
-"""The Gram matrix of the training rows, as the solver sees it: never whole, always recomputed.
+"""The Gram matrix of the training rows, as the solver sees it.
 
 The solver asks for two things: the block of a working set, and products of a few of the matrix's
 rows with weights. With vector instructions, computing a value again is about as quick as fetching
 it from a cache, and memory stays linear in the rows.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -27,7 +28,7 @@ from tercet.svm.rows import (
     terms_per_row,
     value_cost,
 )
-from tercet.svm.tiles import LANES, QUAD, Rows
+from tercet.svm.tiles import LANES, QUAD, SPARE, Rows
 
 # In nanoseconds: the least work that is worth waking threads for, and the most between two checks.
 SHARED_WORK, UNCHECKED_WORK = 150e3, 40e6
@@ -37,20 +38,14 @@ TERMS = np.arange(LARGEST_BLOCK)
 class Crew:
     """The threads that work on one problem at a time, their buffers, and when they must stop."""
 
-    def __init__(self, team: Team, deadline: float | None, advance: Callable[..., None]) -> None:
-        self.team, self.deadline, self.advance = team, deadline, advance
-        self._buffers: dict[tuple[int, Any], Any] = {}
+    def __init__(self, team: Team, deadline: float | None) -> None:
+        self.team, self.deadline = team, deadline
+        self.buffers: dict[tuple[Gram, int], Any] = {}  # by matrix and member
 
     def check(self) -> None:
         check_cancelled()
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise TimeoutError("The support vector machine was not trained by its deadline")
-
-    def buffer(self, member: int, make: Callable[[], Any]) -> Any:
-        """One member's own result of `make`."""
-        if (member, make) not in self._buffers:
-            self._buffers[member, make] = make()
-        return self._buffers[member, make]
 
     def run(self, job: Callable[[int, int], Any], work: float) -> None:
         """job(member, members) on each member, or on this thread alone if the work is slight."""
@@ -81,6 +76,7 @@ class Gram:
     """The rounding error of K[s, t] is about sizes[s] * sizes[t]."""
 
     precision = Precision.DOUBLE
+    is_indefinite = False  # known to be so for most rows
     sizes: np.ndarray
     cost: float  # roughly, nanoseconds per value
 
@@ -131,7 +127,7 @@ class TileGram(Gram):
         n_jobs: int = 1,
     ) -> None:
         self.function, self.matrix, self.centre = function, matrix, centre
-        self.precision = precision
+        self.precision, self.is_indefinite = precision, function.name == "sigmoid"
         self.rows = scaled_rows(function, matrix, centre, precision, n_jobs)
         self.cost = value_cost(self.rows)
         self.sizes = function.error_sizes(self.rows.squares, terms_per_row(self.rows), precision)
@@ -153,7 +149,7 @@ class TileGram(Gram):
             if single.mean() < enough:
                 precision, noise = Precision.SINGLE, single
         finer = TileGram(self.function, self.matrix[ids], self.centre, precision, crew.team.size)
-        own_crew = Crew(crew.team, crew.deadline, crew.advance)  # its buffers end with `finer`
+        own_crew = Crew(crew.team, crew.deadline)  # its buffers end with `finer`
         return Gram.recompute(finer, np.arange(len(ids)), weights, chosen, 0, own_crew)[0], noise
 
     def precise(self) -> Gram:
@@ -164,15 +160,23 @@ class TileGram(Gram):
                 self._precise = TileGram(self.function, self.matrix, self.centre, Precision.DOUBLE)
         return self._precise
 
-    def _new_scratch(self) -> tiles.Scratch:
-        return new_scratch(self.rows, min(LARGEST_BLOCK, len(self.sizes) + LANES))
+    def _scratch(self, crew: Crew, member: int, left_rows: int) -> tiles.Scratch:
+        scratch = crew.buffers.get((self, member))
+        if scratch is None or len(scratch.tile) < left_rows + SPARE:
+            scratch = crew.buffers[self, member] = new_scratch(self.rows, 2 * left_rows)
+        return scratch
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
-        def fill(member: int, members: int) -> None:
-            scratch = crew.buffer(member, self._new_scratch)
-            tiles.fill_block(self.function.formula, self.rows, ids, member, members, scratch, block)
+        work = len(ids) ** 2 * self.cost / 2
+        turns = math.ceil(work / (UNCHECKED_WORK * crew.team.size))
+        for turn in range(turns):
 
-        crew.run(fill, len(ids) ** 2 * self.cost / 2)
+            def fill(member: int, members: int, turn: int = turn) -> None:
+                panels = turn * members + member, turns * members
+                scratch = self._scratch(crew, member, len(ids))
+                tiles.fill_block(self.function.formula, self.rows, ids, *panels, scratch, block)
+
+            crew.run(fill, work)
 
     def add_products(
         self, ids: np.ndarray, weights: np.ndarray, targets: np.ndarray, out: np.ndarray, crew: Crew
@@ -181,7 +185,7 @@ class TileGram(Gram):
         weights = weights.astype(self.precision.dtype, copy=False)
 
         def add(member: int, start: int, stop: int) -> None:
-            right = rows, targets[start:stop], crew.buffer(member, self._new_scratch)
+            right = rows, targets[start:stop], self._scratch(crew, member, step)
             for first in range(0, len(ids), step):
                 sources = ids[first : first + step]
                 terms = np.array([0, len(sources)]), TERMS, weights[first:]

@@ -1,7 +1,6 @@
 """One-versus-one: a problem for each pair of classes, its calibration, and the vote.
 
-Pairs come in the order of `core/calibration.py`. A pair's positive side is its first class, except
-that with two classes in all it is the second, as in scikit-learn.
+Pairs come in the order of `core/calibration.py`. A pair's positive side is its first class.
 """
 
 import itertools
@@ -21,11 +20,10 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(n_classes), 2))
 
 
-def pair_problem(first: np.ndarray, second: np.ndarray, bounds: np.ndarray, sign: int) -> Problem:
-    """The problem on two classes' rows. `sign` is the first class's target."""
+def pair_problem(first: np.ndarray, second: np.ndarray, bounds: np.ndarray) -> Problem:
     rows = np.concatenate([first, second])
-    target = np.full(len(rows), float(sign))
-    target[len(first) :] = -sign
+    target = np.ones(len(rows))
+    target[len(first) :] = -1
     signed = target * bounds[rows]
     return Problem(rows, target, np.minimum(signed, 0), np.maximum(signed, 0))
 

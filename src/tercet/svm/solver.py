@@ -10,6 +10,7 @@ is computed afresh in float64, and the solver goes on in float64 if the gap is n
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,8 @@ from tercet.svm.newton import Face, new_face, newton_steps
 from tercet.svm.rows import LARGEST_BLOCK
 from tercet.svm.tiles import LANES
 
-AIM = 0.8  # of tol: what is left over covers rounding errors
+# The share of tol to aim at: what is left over covers rounding errors.
+AIM = {Precision.PACKED: 0.4, Precision.SINGLE: 0.8, Precision.DOUBLE: 0.95}
 ROUND_GAIN = 0.25  # a round ends when its own gap is this share of the whole gap
 ROUGH_DIGITS = 1e-4  # float32 reduces the first gap by no more than this
 ROUGH_ATTEMPTS, SMALL_GAP = 3, 30  # how often, and within how many tol, float32 may try again
@@ -83,8 +85,15 @@ def _next_spread(spread: int, moved_share: float) -> int:
 class Solver:
     """Solves problems of up to `capacity` rows of one Gram matrix, one after another."""
 
-    def __init__(self, gram: Gram, settings: Settings, capacity: int, crew: Crew) -> None:
-        self.gram, self.settings, self.crew = gram, settings, crew
+    def __init__(
+        self,
+        gram: Gram,
+        settings: Settings,
+        capacity: int,
+        crew: Crew,
+        report: Callable[[float], None],
+    ) -> None:
+        self.gram, self.settings, self.crew, self._report = gram, settings, crew, report
         beta, lower, upper, residual, rise, fall = np.zeros((6, capacity + WIDE))
         position, place, row = np.zeros((3, capacity), np.int64)
         members, member_rows = np.zeros((2, min(capacity, LARGEST_BLOCK) + LANES), np.int64)
@@ -104,7 +113,7 @@ class Solver:
     def solve(self, problem: Problem) -> Solution:
         tol, gram, count = self.settings.tol, self.gram, len(problem.rows)
         self._begin(problem, np.zeros(count), problem.target)
-        solution = self._improve(gram, problem, AIM * tol)
+        solution = self._improve(gram, problem, AIM[gram.precision] * tol)
         noise = gram.noise(problem.rows, solution.beta)
         for attempt in itertools.count():
             while self._refresh_doubtful(problem, solution, noise):
@@ -114,7 +123,7 @@ class Solver:
             # What is left is a small change, whose rounding errors are as small.
             is_small = attempt < ROUGH_ATTEMPTS and solution.kkt_gap < SMALL_GAP * tol
             before, gram = solution.beta, gram if is_small else gram.precise()
-            solution = self._improve(gram, problem, AIM * tol)
+            solution = self._improve(gram, problem, AIM[gram.precision] * tol)
             if gram.precision is not Precision.DOUBLE:
                 noise += gram.noise(problem.rows, solution.beta - before)
         return solution
@@ -202,7 +211,7 @@ class Solver:
                 aim = 0.95 * tol if size == active else max(0.5 * tol, ROUND_GAIN * (top - bottom))
                 moved, stopped = self._round(gram, size, active, (top + bottom) / 2, aim)
                 spread = _next_spread(spread, moved / size)
-                self.crew.advance(0, f"KKT gap {top - bottom:.2g}")
+                self._report(top - bottom)
                 spent += moved * active + size * size // 2
             elif set_aside:
                 end, before = set_aside.pop()
@@ -214,8 +223,13 @@ class Solver:
 
     def _working_set_limit(self, gram: Gram, active: int, spent: int) -> int:
         """More members mean fewer passes over the active rows, but a dearer block."""
-        if active <= self._largest_block and spent * gram.cost > 0.6 * active**2:
-            return active  # the rounds have already cost about as much as the whole block would
+        if active <= self._largest_block:
+            # An indefinite kernel has many optima, and plain SMO leads to the one LIBSVM finds.
+            if gram.is_indefinite:
+                return active
+            # The rounds so far, with their overheads, cost about as much as the whole block.
+            if spent > max(0.6 / gram.cost, 0.15) * active**2:
+                return active
         usual = min(max(LEAST_MEMBERS, int(6 * math.sqrt(active / gram.cost))), MOST_MEMBERS)
         return max(LANES, min(self._largest_block, usual - usual % LANES))
 

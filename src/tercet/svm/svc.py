@@ -107,7 +107,7 @@ class SVC(KernelMachine, Classifier):
 
         def fit_pair(solver: Solver, index: int) -> tuple[Problem, Solution, Any]:
             i, j = pairs[index]
-            problem = pair_problem(members[i], members[j], bounds, 1 if len(pairs) > 1 else -1)
+            problem = pair_problem(members[i], members[j], bounds)
             try:
                 solution = solver.solve(problem)
             except NotSeparableError:
@@ -121,12 +121,19 @@ class SVC(KernelMachine, Classifier):
             return problem, solution, calibrate(solver, problem, solution, folds, weights)
 
         sizes = [len(members[i]) + len(members[j]) for i, j in pairs]
-        fitted = self._training(embedding, 0, deadline).run(fit_pair, sizes, "SVC")
+        training = self._training(embedding, 0, deadline)
+        if len(pairs) > 1 or self.probability:
+            training.share_values(np.concatenate(members), float(np.mean(sizes)))
+        fitted = training.run(fit_pair, sizes, "SVC")
         problems, solutions, sigmoids = zip(*fitted, strict=True)
         self.sigmoids_ = None if folds is None else np.array(sigmoids)
         support, dual_coef = _gather(members, solutions)
         self.n_support_ = np.bincount(data.y[support], minlength=data.n_classes).astype(np.int32)
         self._keep(embedding, problems, solutions, support, dual_coef)
+        if len(pairs) == 1:  # scikit-learn's convention: a positive value favours the second class
+            self.dual_coef_, self.intercept_ = -self.dual_coef_, -self.intercept_
+            if self.sigmoids_ is not None:
+                self.sigmoids_[:, 1] *= -1
 
     def coefficients(self) -> Any:
         """A CSR array of pairs by support vectors: `dual_coef_`, unpacked."""

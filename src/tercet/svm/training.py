@@ -17,8 +17,8 @@ from tercet.data.table import Table
 from tercet.runtime.team import team_of
 from tercet.runtime.threads import parallel_map
 from tercet.svm.function import KINDS, KernelFunction
-from tercet.svm.given import MatrixGram, callable_gram
-from tercet.svm.gram import Crew, Gram, built_in_gram
+from tercet.svm.given import MatrixGram, StoredGram, callable_gram
+from tercet.svm.gram import Crew, Gram, TileGram, built_in_gram
 from tercet.svm.solver import Settings, Solver
 
 Result = TypeVar("Result")
@@ -31,6 +31,8 @@ KERNEL_RULES = {
     "standardize": rules.FLAG,
 }
 SMALL_FIT = 128  # rows: so few are quick enough in float64
+DENSE_PROBLEM = 1500  # rows: on no more than these, the solver needs most of the kernel's values
+DEAR_VALUE = 2.0  # nanoseconds: a value that takes longer is quicker to fetch
 LARGE_PROBLEM = 8000  # rows: so many keep a team of threads busy
 
 
@@ -118,6 +120,16 @@ class Training:
         rough = in_range and data.n_rows > SMALL_FIT and not settings.is_hard
         self.gram = embedding.gram(rough, settings.most_bytes)
 
+    def share_values(self, order: np.ndarray, rows_per_problem: float) -> None:
+        """Stores the whole matrix, if that is quicker for many overlapping problems and it fits."""
+        gram = self.gram
+        if type(gram) is not TileGram or gram.is_indefinite or gram.cost < DEAR_VALUE:
+            return
+        size = len(order) ** 2 * np.dtype(gram.precision.dtype).itemsize
+        if rows_per_problem <= DENSE_PROBLEM and size <= self.settings.most_bytes:
+            with team_of(self.n_jobs) as team:
+                self.gram = StoredGram(gram, order, Crew(team, self.deadline))
+
     def run(
         self, task: Callable[[Solver, int], Result], sizes: Sequence[int], title: str
     ) -> list[Result]:
@@ -128,11 +140,15 @@ class Training:
         large = [index for index in order if is_few or sizes[index] >= LARGE_PROBLEM]
         solvers: dict[int, Solver] = {}
 
+        def report(gap: float) -> None:
+            if self.verbose:
+                advance(0, f"KKT gap {gap:.2g}")
+
         def run_one(index: int) -> None:
             thread = threading.get_ident()
             if thread not in solvers:  # its first problem is its largest
-                crew = Crew(team, self.deadline, advance)
-                solvers[thread] = Solver(self.gram, self.settings, sizes[index], crew)
+                crew = Crew(team, self.deadline)
+                solvers[thread] = Solver(self.gram, self.settings, sizes[index], crew, report)
             results[index] = task(solvers[thread], index)
             advance()
 
