@@ -82,7 +82,7 @@ def test_standard_input_and_a_closed_pipe(fitted):
         process.stdin.close()
         assert process.stdout.readline().startswith(b"prediction,")
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert process.stderr.read() == b"" and process.wait() == 141
 
 
 @on_linux

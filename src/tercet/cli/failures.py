@@ -38,7 +38,10 @@ def run_guarded(command: Callable[[], Any]) -> int:
         return status
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
+    except (BrokenPipeError, SystemExit) as error:
+        # Typer turns a closed pipe into a plain failure.
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
+            raise
         _abandon_output()
         return PIPE_CLOSED
     except Exception as error:

@@ -15,7 +15,7 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "auto": Family("AutoClassifier", "AutoRegressor", {"verbose": True}),
+    "auto": Family("AutoClassifier", "AutoRegressor"),
     "boosting": Family("GradientBoostingClassifier", "GradientBoostingRegressor"),
     "forest": Family("RandomForestClassifier", "RandomForestRegressor"),
     "extra-trees": Family("ExtraTreesClassifier", "ExtraTreesRegressor"),

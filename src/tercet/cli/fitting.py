@@ -1,13 +1,19 @@
 """Fitting a model on all rows, and scoring it on rows that it did not train on."""
 
+import contextlib
+import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tercet.auto.scoring import HeldOut, cross_predict, held_out_by
 from tercet.cli.terminal import json_ready
 from tercet.cli.training import Training
+from tercet.core.progress import progress
 from tercet.data.dataset import Dataset, ingest
+
+QUICK_ROWS = 5_000  # up to here, a progress bar would be gone before it was read
 
 
 @dataclass(frozen=True)
@@ -21,13 +27,27 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
     began = time.perf_counter()
     data = _ingest(estimator, training)
     if "time_limit" in estimator.get_params():
-        estimator.fit(training.X, training.y, training.weights, groups=training.groups)
+        with _progress_of(estimator, True):
+            estimator.fit(training.X, training.y, training.weights, groups=training.groups)
         held_out = held_out_by(estimator, data)
     else:
+        is_watched = sys.stderr.isatty() and data.n_rows > QUICK_ROWS
         # All rows first: a fault in the data is then reported of the whole, not of one fold.
-        estimator.fit_dataset(data)
-        held_out = cross_predict(estimator, data, training.groups, seed)
+        with _progress_of(estimator, is_watched):
+            estimator.fit_dataset(data)
+        with progress("Scoring", None, is_watched):
+            held_out = cross_predict(estimator, data, training.groups, seed)
     return Fitted(estimator, held_out, time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def _progress_of(estimator: Any, is_shown: bool) -> Iterator[None]:
+    """The estimator shows its progress during the block, and is saved with its own setting."""
+    own = estimator.get_params(deep=False)
+    if is_shown and "verbose" in own:
+        estimator.set_params(verbose=True)
+    yield
+    estimator.set_params(**{name: own[name] for name in own.keys() & {"verbose"}})
 
 
 def _ingest(estimator: Any, training: Training) -> Dataset:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.metrics.pairwise import linear_kernel
 
 import tercet
 from tercet.cli.terminal import tell
@@ -26,10 +27,11 @@ JOBS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "boosting": [
         ("GradientBoostingClassifier", {}),
         ("GradientBoostingRegressor", {}),
+        ("GradientBoostingRegressor", {"loss": "quantile", **FEW}),
     ],
     "trees and forests": [
         ("DecisionTreeClassifier", {}),
-        ("DecisionTreeRegressor", {}),
+        ("DecisionTreeRegressor", {"ccp_alpha": 0.01}),
         ("RandomForestClassifier", FEW),
         ("RandomForestRegressor", FEW),
         ("ExtraTreesClassifier", FEW),
@@ -39,9 +41,12 @@ JOBS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "kernel models": [
         ("SVC", {"standardize": True, "probability": True}),
         ("SVR", {}),
+        ("SVC", {"kernel": "linear"}),
+        ("SVC", {"kernel": linear_kernel}),
     ],
     "linear models": [
         ("LogisticRegression", {"standardize": True}),
+        ("LogisticRegression", {"l1_ratio": 0.5}),
         ("Ridge", {}),
         ("LinearSVC", {}),
     ],
@@ -49,6 +54,7 @@ JOBS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("ID3Classifier", {}),
         ("C45Classifier", {}),
         ("AdaBoostClassifier", FEW),
+        ("AdaBoostClassifier", {"algorithm": "real", **FEW}),
         ("AdaBoostRegressor", FEW),
     ],
 }
@@ -74,6 +80,9 @@ def _run_job(title: str) -> str:
             for X, y in _problems(is_classifier(model)):
                 model.fit(X, y).predict(X)
                 model.predict(X[:1])
+                for method in "apply", "decision_path":
+                    if hasattr(model, method):
+                        getattr(model, method)(X)
     return title
 
 

@@ -13,6 +13,13 @@ from tercet.io.reading.text import Distinct, blank_out, is_gap
 BOOLEAN_WORDS = {"true": True, "false": False}
 EXPECTED_BOOLEANS = BOOLEAN_WORDS | {"1": True, "0": False, "1.0": True, "0.0": False}
 ANY_STYLE = ""
+# By the kind that is expected. True and false can stand for numbers.
+KINDS_TRIED = {
+    None: [NUMBER, DATE, BOOLEAN],
+    NUMBER: [NUMBER, BOOLEAN],
+    DATE: [DATE],
+    BOOLEAN: [BOOLEAN],
+}
 HEAD_ROWS = 200
 MAY_HAVE_KIND = (
     rf"(?i)^(?:\W*(?:\d|[a-z]{{1,2}}\p{{Sc}})|{WEEKDAY}(?:\d|{MONTH_START})|(?:true|false)$)"
@@ -103,7 +110,7 @@ def _best_kind(
 ) -> tuple[str, dict[str, pl.Series], str]:
     nothing = {ANY_STYLE: pl.repeat(None, len(text), dtype=pl.Float64, eager=True)}
     best, fewest = (kind or NUMBER, nothing, ""), len(text)
-    for tried in [kind] if kind else [NUMBER, DATE, BOOLEAN]:
+    for tried in KINDS_TRIED[kind]:
         if fewest == text.null_count():
             break
         unit = ""
