@@ -28,6 +28,7 @@ def blobs(n_classes=2, n=400):
     return X.astype(np.float32), y
 
 
+@pytest.mark.kernels
 def test_textbook_example():
     X, y = np.arange(10)[:, None], [1, 1, 1, -1, -1, -1, 1, 1, 1, -1]
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
@@ -169,6 +170,15 @@ def test_a_huge_learning_rate_stays_finite(algorithm):
     model.check_state()
 
 
+@pytest.mark.kernels
+def test_r2_ends_on_a_perfect_member():
+    X = np.arange(40)[:, None] % 2
+    model = AdaBoostRegressor(DecisionTreeRegressor(max_depth=1), random_state=0)
+    model.fit(X, y := 0.1 + 0.7 * X[:, 0])
+    assert model.estimator_errors_.tolist() == [0]
+    assert model.predict(X) == pytest.approx(y)
+
+
 def test_real_needs_probabilities():
     with pytest.raises(ValueError, match="needs predict_proba"):
         AdaBoostClassifier(SVC(), algorithm="real").fit(*blobs())
@@ -214,7 +224,7 @@ def test_rows_are_drawn_by_weight(n):
     )
     counts = np.empty((4000, n))
     for row in counts:
-        draw_rows(weights, stream, np.empty(n), np.empty(n, int), row)
+        draw_rows(weights, stream, np.empty(n), np.empty(n, np.int32), row)
     assert (counts.sum(axis=1) == n).all()
     variance = n * weights * (1 - weights)
     assert (abs(counts.mean(axis=0) - n * weights) <= 4 * np.sqrt(variance / 4000) + 1e-3).all()

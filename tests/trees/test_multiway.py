@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.stats import entropy
 
 from tercet import C45Classifier, ID3Classifier
+from tercet.data.dataset import ingest
 from tercet.trees import multiway_growth
 from tests.tables import real_table, shared_file
 from tests.trees.naive_multiway import NaiveTree
@@ -158,6 +159,15 @@ def test_whole_weights_are_repeated_rows(kind):
     same_tree(
         weighted, kind(categorical_features=[0, 1]).fit(X.repeat(repeats, 0), y.repeat(repeats))
     )
+
+
+@BOTH
+def test_a_view_learns_nothing_from_the_other_rows(kind):
+    X, y = random_table(7, 400, gaps=0.05)
+    X[:, 4] += np.arange(400) / 1e4
+    rows = np.arange(0, 400, 2)
+    viewed = kind().fit_dataset(ingest(X, y, classify=True).take(rows))
+    same_tree(viewed, kind().fit(X[rows], y[rows]))
 
 
 def test_weights_that_sum_to_one_do_not_prune_the_tree_away():

@@ -148,7 +148,9 @@ class AdaBoost(Estimator):
     def _is_joinable(self, member: Any) -> bool:
         if not (isinstance(member, Tree) and is_ours(member) and member.schema_ == self.schema_):
             return False
-        same_classes = np.array_equal(*(getattr(m, "classes_", ()) for m in (member, self)))
+        same_classes = np.array_equal(
+            getattr(member, "classes_", ()), getattr(self, "classes_", ())
+        )
         return same_classes and not member.forest_.has(MISSING_BOTH).any()
 
     @property

@@ -71,11 +71,7 @@ class AdaBoostRegressor(AdaBoost, Regressor):
         seed = self._seed()
         learner, stream = self._learner(data, seed), new_stream(seed)
         weights = data.row_weights() / data.row_weights().sum()
-        counts, work, guide = (
-            np.empty(data.n_rows),
-            np.empty(data.n_rows),
-            np.empty_like(data.y, int),
-        )
+        (counts, work), guide = np.empty((2, data.n_rows)), np.empty(data.n_rows, np.int32)
         rounding, loss = 8 * np.spacing(np.abs(data.y).max()), LOSSES.index(self.loss)
         alphas: list[float] = []
         errors = []

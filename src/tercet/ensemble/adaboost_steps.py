@@ -82,7 +82,7 @@ def draw_rows(
         guide[i] = row = max(row, guide[i])
     for _ in range(n):
         point = uniform(stream) * n
-        row = guide[min(np.int64(point), n - 1)]
+        row = guide[min(int(point), n - 1)]
         row += point >= ends[row]  # two steps without a branch settle most draws
         row += point >= ends[row]
         while point >= ends[row]:

@@ -10,6 +10,7 @@ rows go down again to `REPRUNE` it.
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -86,10 +87,10 @@ def _weigh(growth: Growth, start: int, stop: int) -> tuple[float, float]:
 
 
 @helper
-def _next_branch(growth: Growth, node: np.void) -> tuple[int, int, int]:
+def _next_branch(growth: Growth, node: Any) -> tuple[int, int, int]:
     """Moves the cursor past one branch. Returns the branch, and the run of its child's entries."""
     entries, first, last, weight = growth.entries, node.cursor, node.cursor, 0.0
-    branch = np.int64(entries[first].branch)
+    branch = int(entries[first].branch)
     while last < node.gaps and entries[last].branch == branch:
         weight += entries[last].weight
         last += 1
@@ -117,7 +118,7 @@ def _leaf_cost(growth: Growth, start: int, stop: int) -> float:
 
 
 @helper
-def _raises_cost(growth: Growth, node: np.void) -> bool:
+def _raises_cost(growth: Growth, node: Any) -> bool:
     unsplit, split = _leaf_cost(growth, node.start, node.stop), 0.0
     while node.cursor < node.gaps:
         _, start, stop = _next_branch(growth, node)
@@ -128,8 +129,8 @@ def _raises_cost(growth: Growth, node: np.void) -> bool:
 
 @helper
 def _enter(growth: Growth, index: int) -> None:
-    node, run = growth.nodes[index], growth.entries[growth.nodes[index].start :]
-    run = run[: node.stop - node.start]
+    node = growth.nodes[index]
+    run = growth.entries[node.start : node.stop]
     weight, heaviest = _weigh(growth, node.start, node.stop)
     node.leaf_mistakes = weight - heaviest
     if growth.confidence:
@@ -178,7 +179,7 @@ def _descend(growth: Growth, index: int) -> int:
 
 
 @helper
-def _heaviest_child(nodes: np.ndarray, node: np.void) -> int:
+def _heaviest_child(nodes: np.ndarray, node: Any) -> int:
     """Of equals, the last."""
     heaviest = child = node.first_child
     while child:
@@ -189,7 +190,7 @@ def _heaviest_child(nodes: np.ndarray, node: np.void) -> int:
 
 
 @helper
-def _raise(nodes: np.ndarray, node: np.void) -> None:
+def _raise(nodes: np.ndarray, node: Any) -> None:
     raised, child = nodes[_heaviest_child(nodes, node)], node.first_child
     while child:
         nodes[child].weight, child = 0.0, nodes[child].sibling
@@ -231,7 +232,7 @@ def _leave(growth: Growth, index: int) -> int:
 
 
 @inline
-def _is_useless(growth: Growth, node: np.void) -> bool:
+def _is_useless(growth: Growth, node: Any) -> bool:
     """Whether C4.5 drops a new subtree, pruned or not, for making no fewer training errors."""
     is_new = growth.search.is_c45 and node.mode == GROW
     return is_new and node.mistakes >= node.leaf_mistakes - TRAINING_SLACK
@@ -240,13 +241,15 @@ def _is_useless(growth: Growth, node: np.void) -> bool:
 @kernel
 def _walk(growth: Growth, index: int, budget: int) -> int:
     """Returns `DONE`, or the node at which time or room ran out."""
+    search = growth.search
     while index != DONE and budget > 0:
         node = growth.nodes[index]
         size = node.stop - node.start
         if growth.n_nodes[0] == len(growth.nodes) or node.free + size > len(growth.entries):
             break
         if node.stage == NEW:
-            budget -= size * (growth.search.cells_per_row if node.mode == GROW else 1) + 10
+            searched = size * search.cells_per_row + len(search.candidates)
+            budget -= searched if node.mode == GROW else size
             _enter(growth, index)
         elif node.feature >= 0 and node.cursor < node.gaps:
             index = _descend(growth, index)
@@ -298,5 +301,6 @@ def grow(
             short += ["nodes", "class_weights"]
         if node["free"] + node["stop"] - node["start"] > len(growth.entries):
             short += ["entries"]
-        growth = dataclasses.replace(growth, **{n: _doubled(getattr(growth, n)) for n in short})
+        longer: dict[str, Any] = {name: _doubled(getattr(growth, name)) for name in short}
+        growth = dataclasses.replace(growth, **longer)
     return growth.nodes[: growth.n_nodes[0]], growth.class_weights[: growth.n_nodes[0]]

@@ -6,6 +6,7 @@ moving a group across a threshold changes one term on each side.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -148,7 +149,7 @@ def weigh_known(scan: Scan, groups: np.ndarray, n_classes: int) -> tuple[float, 
 
 @helper
 def scan_thresholds(
-    scan: Scan, groups: np.ndarray, known: float, least: float, tie: float, found: np.void
+    scan: Scan, groups: np.ndarray, known: float, least: float, tie: float, found: Any
 ) -> tuple[float, float]:
     """Finds the best threshold with `least` weight on each side; of those within `tie`, the first.
 
@@ -177,9 +178,7 @@ def scan_thresholds(
 
 
 @helper
-def scan_levels(
-    scan: Scan, groups: np.ndarray, least: float, found: np.void
-) -> tuple[float, float]:
+def scan_levels(scan: Scan, groups: np.ndarray, least: float, found: Any) -> tuple[float, float]:
     """One branch per level, of which two must weigh `least`. Returns their Σ N·H and Σ f(N)."""
     sizes, inner, weight, first, n_heavy = 0.0, 0.0, 0.0, 0, 0
     for g in range(len(groups)):

@@ -5,6 +5,7 @@ C4.5 has shared it between branches. Classes are renumbered in each node, as dee
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -140,7 +141,7 @@ def _list_dense(search: Search, run: np.ndarray, feature: int) -> int:
 
 
 @helper
-def _judge(search: Search, found: np.void, count: int, n_local: int, total: float) -> bool:
+def _judge(search: Search, found: Any, count: int, n_local: int, total: float) -> bool:
     """Completes the candidate from the listed items. Returns whether the feature may split."""
     scan, least = search.scan, search.least_weight
     gap = search.ranks.layout[found.feature, N_VALUES]
@@ -186,7 +187,7 @@ def _best(search: Search, candidates: np.ndarray) -> int:
 
 
 @helper
-def _place_threshold(search: Search, found: np.void) -> tuple[int, float]:
+def _place_threshold(search: Search, found: Any) -> tuple[int, float]:
     """The highest key up to the midpoint, and the threshold, which in C4.5 is that key's value."""
     ranks, feature, low, high = search.ranks, found.feature, found.below, found.above
     below, above = value_of(ranks, feature, low, LOWEST), value_of(ranks, feature, high, LOWEST)

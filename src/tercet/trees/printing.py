@@ -66,7 +66,8 @@ class Outline:
     def children(self, node: int) -> list[tuple[int, Condition]]:
         """A split's children, each with what sends a row there."""
         feature, found = self.feature(node), []
-        rest, taken = Condition(feature, missing=not self._has(node, MISSING_BOTH)), set()
+        rest = Condition(feature, missing=not self._has(node, MISSING_BOTH))
+        taken: set[int] = set()
         while True:
             takes_gaps = rest.missing and self._has(node, MISSING_LEFT)
             if self._has(node, BY_SET):

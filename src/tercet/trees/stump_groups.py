@@ -6,6 +6,8 @@ between them. The rows of one key, a sparse table's zero or else a very common o
 their weight is what the other groups leave over.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tercet.data.ranks import N_VALUES, Ranks, key_bytes
@@ -65,7 +67,7 @@ def _list_rows(ranks: Ranks, feature: int, skipped: int, items: np.ndarray) -> i
 
 
 @inline
-def _set_group(group: np.void, stop: int, label: int, key: int) -> None:
+def _set_group(group: Any, stop: int, label: int, key: int) -> None:
     group.stop, group.label, group.low, group.high = stop, label, key, key
 
 
@@ -129,13 +131,14 @@ def sort_block(
     ranks: Ranks, labels: np.ndarray, sizes: np.ndarray, features: range, scan: Scan
 ) -> Block:
     """`labels` must ascend, so that a stable sort by key keeps each group together."""
-    starts = np.zeros((2, len(features) + 1), np.int64)
+    row_start, group_start = np.zeros((2, len(features) + 1), np.int64)
     n_cells = len(features) * ranks.n_rows
     if ranks.is_sparse:
         n_cells = ranks.by_feature.start[features.stop] - ranks.by_feature.start[features.start]
     rows, unlisted = np.empty(n_cells, np.int32), np.empty(len(features), np.int64)
     groups = np.empty(n_cells + len(features) * len(sizes) + 1, GROUP)
-    _fill(Block(features.start, *starts, unlisted, rows, groups), ranks, labels, sizes, scan)
-    rows.resize(starts[0, -1], refcheck=False)
-    groups.resize(starts[1, -1], refcheck=False)
-    return Block(features.start, *starts, unlisted, rows, groups)
+    layout = features.start, row_start, group_start, unlisted
+    _fill(Block(*layout, rows, groups), ranks, labels, sizes, scan)
+    rows.resize(row_start[-1], refcheck=False)
+    groups.resize(group_start[-1], refcheck=False)
+    return Block(*layout, rows, groups)

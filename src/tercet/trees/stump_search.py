@@ -67,8 +67,15 @@ def _weigh_unlisted(
 ) -> None:
     for label in range(len(left_over)):
         left_over[label] = of_class[label]
-    for g in range(len(groups)):
-        left_over[groups[g].label] -= of_group[g]
+    if len(left_over) > 2:
+        for g in range(len(groups)):
+            left_over[groups[g].label] -= of_group[g]
+    else:  # sums in registers, since consecutive updates of one cell wait for each other
+        listed, of_second = 0, 0
+        for g in range(len(groups)):
+            listed, of_second = listed + of_group[g], of_second + of_group[g] * groups[g].label
+        left_over[0] -= listed - of_second
+        left_over[-1] -= of_second
     for g in range(len(groups)):
         if groups[g].low > key:
             break
@@ -104,7 +111,7 @@ def _arrange_levels(groups: np.ndarray, label: int, scratch: Scratch) -> None:
         mass += masses[g]
         amount += amounts[g] * (groups[g].label == label)
         if g + 1 == len(groups) or groups[g + 1].low != groups[g].low:
-            merit = np.int64((1 + amount / max(mass, 1)) * MERIT_STEPS)
+            merit = int((1 + amount / max(mass, 1)) * MERIT_STEPS)
             for member in range(first, g + 1):
                 set_item(scratch.scan.items, member, merit, member, 0.0)
             first, mass, amount = g + 1, 0, 0

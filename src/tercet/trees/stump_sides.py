@@ -1,5 +1,7 @@
 """Carrying out a stump's split: each row's side, and each side's weights. Left is side 0."""
 
+from typing import Any
+
 import numpy as np
 
 from tercet.data.ranks import LOWEST, N_VALUES, Ranks, threshold_between, value_of
@@ -20,7 +22,7 @@ class Sides(Struct):
 
 
 @helper
-def _threshold(ranks: Ranks, feature: int, last_left: np.void, first_right: np.void) -> float:
+def _threshold(ranks: Ranks, feature: int, last_left: Any, first_right: Any) -> float:
     gap = ranks.layout[feature, N_VALUES]
     if ranks.n_levels[feature] or first_right.low == gap:
         return np.inf

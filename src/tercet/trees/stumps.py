@@ -130,12 +130,13 @@ class Stumps:
 
     def forest(self, count: int) -> Forest:
         """The first `count` stumps."""
-        nodes, cover, starts, sets, n_values = [], [], [0], [], 0
+        nodes, cover, starts, n_values = [], [], [0], 0
+        sets: list[np.ndarray] = []
         for stump in self.fitted[:count]:
             weights = list(map(sum, stump.weights.tolist()))
             if stump.left_codes is not None:
-                stump = stump._replace(threshold=len(sets))
                 sets.append(stump.left_codes)
+                stump = stump._replace(threshold=len(sets) - 1)
             if stump.test != LEAF:
                 nodes.append((stump.threshold, 1, stump.test))
                 cover.append(sum(weights))
