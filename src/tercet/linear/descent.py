@@ -1,0 +1,126 @@
+"""What the descent methods share: when to stop, the line search, and the L-BFGS memory."""
+
+import collections
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from tercet.data.moments import summed
+from tercet.linear.objective import Objective, Point
+from tercet.linear.rows import Rows
+from tercet.runtime.threads import check_cancelled
+
+SUFFICIENT_DECREASE = 1e-4
+LONGEST_SEARCH = 40
+SMALLEST_GAP, STALLED_GAP = 1e-19, 1e-9  # as shares of the objective
+
+
+@dataclass(frozen=True)
+class Limits:
+    tol: float
+    max_iter: int
+    deadline: float | None = None  # on the clock of time.monotonic
+    phase: float = 0.5  # in [0, 1): where samples of rows start
+    advance: Callable[[], None] = lambda: None
+
+    def is_late(self, rows: Rows) -> bool:
+        """Whether any worker has passed the deadline: all must stop together."""
+        check_cancelled()
+        if self.deadline is None:
+            return False
+        return bool(summed(np.array([int(time.monotonic() >= self.deadline)]), rows.reduce)[0])
+
+
+@dataclass(frozen=True)
+class Solution:
+    theta: np.ndarray
+    n_iter: int
+    converged: bool
+
+
+def _size(objective: Objective, point: Point) -> float:
+    # Without a penalty, separable rows drive the objective to 0.
+    return max(point.value, 1e-4 * objective.rows.n_total * objective.penalty.is_none)
+
+
+def is_close(objective: Objective, point: Point, gap: float, tol: float) -> bool:
+    """Whether to stop, when the objective is an estimated `gap` above its minimum.
+
+    The gap must be within tol / 10 of the objective. So that the result is no worse than
+    scikit-learn's, its test of the unscaled gradient must hold too, unless the gap is minute.
+    """
+    share = gap / max(_size(objective, point), 1e-300)
+    if share <= max(tol**2 / 100, SMALLEST_GAP):
+        return True
+    if share > tol / 10:
+        return False
+    rows, gradient = objective.rows, objective.steepest(point)
+    unscaled = gradient / np.where(rows.scaling.factor > 0, rows.scaling.factor, 1)[:, None]
+    unscaled[:-1] += rows.scaling.centre[:, None] * gradient[-1]
+    return bool(np.abs(unscaled).max() <= tol / 4 * rows.n_total)
+
+
+def has_stalled_close(objective: Objective, point: Point, gap: float) -> bool:
+    """Whether a search that found no lower point failed only through rounding."""
+    return gap <= STALLED_GAP * _size(objective, point)
+
+
+def search_line(
+    objective: Objective,
+    point: Point,
+    slope: float,
+    direction: np.ndarray,
+    signs: np.ndarray | None = None,
+) -> Point | None:
+    """A lower point, trying the whole step first. `slope` is the rate of change at the start.
+
+    A coefficient stops at 0 rather than take the opposite of its entry in `signs`.
+    """
+    noise = 10 * np.finfo(objective.rows.dtype).eps * (point.value + objective.rows.n_total)
+    length = 1.0
+    for _ in range(LONGEST_SEARCH):
+        theta = point.theta + length * direction
+        trial = objective.at(theta if signs is None else theta * (theta * signs >= 0))
+        rise, step = trial.value - point.value, trial.theta - point.theta
+        if not step.any():
+            return None
+        if abs(rise) <= noise:
+            # Too small to tell from the values; the trapezoid rule on the gradients still can.
+            rise = np.vdot(point.gradient + trial.gradient, step) / 2
+            rise += objective.lasso_change(point.theta, trial.theta)
+        if rise <= SUFFICIENT_DECREASE * length * slope:
+            return trial
+        parabola = -slope * length / (2 * (rise - slope * length))
+        length *= min(0.5, parabola) if parabola > 0.05 else 0.05
+    return None
+
+
+class Memory:
+    """The last steps, and the changes that they made to the gradient (limited-memory BFGS)."""
+
+    def __init__(self, length: int) -> None:
+        self.pairs: collections.deque[tuple[np.ndarray, np.ndarray, float]]
+        self.pairs = collections.deque(maxlen=length)
+
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        if (product := np.vdot(step, change)) > 0:
+            self.pairs.append((step.ravel(), change.ravel(), float(product)))
+
+    def solve(
+        self, gradient: np.ndarray, first_guess: Callable[[np.ndarray], np.ndarray], rescale: bool
+    ) -> np.ndarray:
+        """The inverse Hessian times `gradient`: `first_guess`, corrected by the memory."""
+        rest, shares = gradient.flatten(), []
+        for step, change, product in reversed(self.pairs):
+            shares.append(step @ rest / product)
+            daxpy(change, rest, a=-shares[-1])
+        result = first_guess(rest.reshape(gradient.shape)).ravel()
+        if rescale and self.pairs:
+            _, change, product = self.pairs[-1]
+            result *= product / np.vdot(change, first_guess(change.reshape(gradient.shape)))
+        for step, change, product in self.pairs:
+            daxpy(step, result, a=shares.pop() - change @ result / product)
+        return result.reshape(gradient.shape)

@@ -1,0 +1,163 @@
+"""Logistic regression: minimise C * (summed cross-entropy) + penalty, which spares the intercept.
+
+The penalty is (1 - l1_ratio) |w|^2 / 2 + l1_ratio * sum |w|.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+
+from tercet.core.links import probabilities
+from tercet.core.rules import NONE, number, one_of
+from tercet.data.dataset import Dataset
+from tercet.data.moments import Reduce
+from tercet.linear.descent import Solution
+from tercet.linear.losses import LOGISTIC
+from tercet.linear.model import FLOAT32_TOL, NO_SOLVER, SHARED_RULES, LinearClassifier
+from tercet.linear.newton import minimise
+from tercet.linear.objective import Objective, loss_on
+from tercet.linear.problem import pose
+from tercet.linear.rows import Rows
+
+
+class LogisticRegression(LinearClassifier):
+    """Logistic regression for two or more classes.
+
+    Parameters
+    ----------
+    penalty : "auto", "l2", "l1", "elasticnet" or None
+        "auto" leaves the choice to `l1_ratio` and `C`.
+    C : float
+        The inverse of the penalty's strength. Infinity means no penalty.
+    l1_ratio : float
+        0 for the L2 penalty, 1 for L1, and between them for the elastic net.
+    multi_class : "multinomial" or "ovr"
+        One softmax model, or one binary model for each class against the rest.
+    standardize : bool
+        Penalise numeric columns as if they had variance 1. `coef_` stays in their own units.
+    tol : float
+        The fit ends within about tol / 10 of the least objective, relatively.
+    random_state : int or None
+        Seeds the samples of rows that estimate the Hessian. None is one fixed choice.
+
+    The other parameters are scikit-learn's. `coef_` has a column for each of `design_.names`.
+    """
+
+    _rules = {
+        **SHARED_RULES,
+        "penalty": NONE | one_of("auto", "l2", "l1", "elasticnet"),
+        "C": number(0, ends="(]"),
+        "l1_ratio": NONE | number(0, 1, "[]"),
+        "multi_class": one_of("multinomial", "ovr", "auto"),
+    }
+    _instead = {
+        "solver": NO_SOLVER,
+        "dual": NO_SOLVER,
+        "intercept_scaling": "leave it out: the intercept is never penalised",
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        multi_class: str = "multinomial",
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.penalty is None and self.C not in (1.0, np.inf):
+            raise ValueError(f"C={self.C} has no effect with penalty=None: leave one of them out")
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio")
+        strength, l1_ratio = self._penalty_terms()
+        if self.l1_ratio and (self.l1_ratio != l1_ratio or not strength):
+            cause = "C=inf" if np.inf == self.C else f"penalty={self.penalty!r}"
+            raise ValueError(f"l1_ratio={self.l1_ratio} has no effect with {cause}")
+
+    def _penalty_terms(self) -> tuple[float, float]:
+        """The penalty's strength, and its share of L1."""
+        fixed: dict[str | None, float] = {"l1": 1.0, "l2": 0.0}
+        strength = 0.0 if self.penalty is None else 1 / self.C
+        return strength, fixed.get(self.penalty, self.l1_ratio or 0.0)
+
+    @property
+    def _is_softmax(self) -> bool:
+        return len(self.classes_) > 2 and self.multi_class != "ovr"
+
+    def _fit(self, data: Dataset, reduce: Reduce = None, deadline: float | None = None) -> None:
+        data = self._balanced(data, reduce)
+        strength, l1_ratio = self._penalty_terms()
+        problem = pose(
+            data,
+            fit_intercept=self.fit_intercept,
+            standardize=self.standardize,
+            allow_float32=strength > 0 and self.tol >= FLOAT32_TOL,
+            reduce=reduce,
+            n_jobs=self.n_jobs,
+        )
+        rows, penalty = problem.rows, problem.penalty(strength, l1_ratio)
+        start = self._warm_start(rows)
+        with self._limits(deadline) as limits:
+
+            def against_rest(rows: Rows, k: int) -> Solution:
+                objective = Objective(rows, loss_on(rows, LOGISTIC, data.y == k), penalty)
+                own = None if start is None else start[:, [min(k, start.shape[1] - 1)]]
+                return minimise(objective, limits, own)
+
+            if self._is_softmax:
+                loss = loss_on(rows, LOGISTIC, data.y, data.n_classes)
+                solutions = [minimise(Objective(rows, loss, penalty), limits, start)]
+            else:
+                solutions = self._each_against_rest(rows, against_rest)
+        self.design_ = problem.design
+        self._keep(rows, np.hstack([solution.theta for solution in solutions]))
+        if self._is_softmax:
+            self.intercept_ -= self.intercept_.mean()
+        self.n_iter_ = np.array([solution.n_iter for solution in solutions], np.int32)
+        self._warn_if_short(solutions, deadline)
+
+    def _warm_start(self, rows: Rows) -> np.ndarray | None:
+        if not hasattr(self, "coef_") or self.coef_.shape[1] + 1 != rows.width:
+            return None
+        theta = rows.scaled(np.vstack([self.coef_.T, self.intercept_]))
+        return theta - theta.mean(axis=1, keepdims=True) if self._is_softmax else theta
+
+    def _logits(self, X: Any) -> np.ndarray:
+        """Scores whose softmax, or whose sigmoid if there is one per row, is the probability."""
+        scores = self._scores(X)
+        return scores if self._is_softmax or scores.shape[1] == 1 else log_expit(scores)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows by classes. One-versus-rest divides each class's sigmoid by the sum of all."""
+        return probabilities(self._logits(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        logits = self._logits(X)
+        return log_expit(logits * [-1, 1]) if logits.shape[1] == 1 else log_softmax(logits, axis=1)

@@ -1,0 +1,155 @@
+"""What the linear estimators share: their fitted state, their scores, and the frame of a fit."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from tercet.core.estimator import Classifier, Estimator
+from tercet.core.progress import progress
+from tercet.core.rules import FLAG, NOT_NEGATIVE, integer
+from tercet.data.dataset import Dataset
+from tercet.data.design import Design
+from tercet.data.moments import Reduce, summed
+from tercet.data.stored import require, require_array
+from tercet.data.table import Table
+from tercet.linear.descent import Limits, Solution
+from tercet.linear.rows import Rows
+from tercet.runtime.blas import serial_blas
+from tercet.runtime.threads import parallel_map, parallel_ranges
+
+CELLS_PER_TASK = 1 << 17
+FLOAT32_TOL = 1e-6  # a tighter tolerance makes every pass use float64
+SHARED_RULES = {
+    "fit_intercept": FLAG,
+    "standardize": FLAG,
+    "tol": NOT_NEGATIVE,
+    "max_iter": integer(0),
+}
+NO_SOLVER = "leave it out: the method is chosen from the data and the penalty"
+
+
+def _product(matrix: Any, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    if sparse.issparse(matrix):
+        return matrix @ coef
+    if matrix.size * coef.shape[1] < 4096:  # BLAS starts no thread for so little
+        return matrix @ coef
+    out = np.empty((len(matrix), coef.shape[1]))
+
+    def multiply(start: int, stop: int) -> None:
+        np.dot(np.asarray(matrix[start:stop], np.float64), coef, out=out[start:stop])
+
+    with serial_blas():
+        parallel_ranges(multiply, len(matrix), CELLS_PER_TASK // len(coef) + 1, n_jobs)
+    return out
+
+
+def linear_scores(design: Design, table: Table, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """The design matrix times `coef`, which is outputs of the design by scores."""
+    if design.is_plain and table.rows is None and not isinstance(table.values, list):
+        scores = _product(table.values, coef, n_jobs)
+        if not np.isnan(scores.min(initial=0)):  # a gap shows in the scores, which are fewer
+            return scores
+    return np.concatenate([_product(block, coef, n_jobs) for block in design.blocks(table, n_jobs)])
+
+
+class LinearModel(Estimator):
+    """`coef_` applies to the outputs of `design_`, which is never standardised."""
+
+    design_: Design
+    coef_: np.ndarray
+    intercept_: Any
+
+    def fit_dataset(  # type: ignore[override]
+        self, data: Dataset, reduce: Reduce = None, deadline: float | None = None
+    ) -> Self:
+        """`fit` for rows that are already ingested.
+
+        With `reduce`, `data` is one worker's shard, and all workers end with the same model. At
+        `deadline`, a value of `time.monotonic()`, the solver stops with what it has.
+        """
+        with serial_blas():
+            return super().fit_dataset(data, reduce=reduce, deadline=deadline)
+
+    @contextlib.contextmanager
+    def _limits(self, deadline: float | None) -> Iterator[Limits]:
+        seeded = self.random_state is not None
+        phase = np.random.default_rng(self._seed()).random() if seeded else 0.5
+        with progress(type(self).__name__, None, self.verbose) as advance:
+            yield Limits(self.tol, self.max_iter, deadline, phase, advance)
+
+    def _warn_if_short(self, solutions: list[Solution], deadline: float | None) -> None:
+        short = [solution.n_iter for solution in solutions if not solution.converged]
+        if short and (deadline is None or max(short) >= self.max_iter):
+            cure = "raise max_iter" if max(short) >= self.max_iter else "rounding stopped it"
+            warnings.warn(
+                f"{type(self).__name__} did not reach tol={self.tol} in {max(short)} iterations: "
+                f"{cure}; a stronger penalty or standardize=True makes the problem easier",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def _scores(self, X: Any) -> np.ndarray:
+        table = self._table(X)
+        scores = linear_scores(self.design_, table, np.atleast_2d(self.coef_).T, self.n_jobs)
+        scores += self.intercept_
+        return scores
+
+    def _check_coefficients(self, *n_scores: int) -> None:
+        require(isinstance(self.design_, Design), "the design is missing")
+        self.design_.check_against(self.schema_)
+        require_array(self.coef_, "coef_", np.float64, *n_scores, self.design_.n_outputs)
+        require(np.shape(self.intercept_) == n_scores, "intercept_ has the wrong shape")
+        is_finite = np.isfinite(self.coef_).all() and np.isfinite(self.intercept_).all()
+        require(is_finite, "a coefficient is not finite")
+
+
+class LinearClassifier(LinearModel, Classifier):
+    """One score for two classes, else one for each class."""
+
+    def _prepare(self, data: Dataset) -> Dataset:
+        return data if isinstance(self.class_weight, str) else super()._prepare(data)
+
+    def _balanced(self, data: Dataset, reduce: Reduce) -> Dataset:
+        """Applies class_weight="balanced", which needs the totals of all workers."""
+        if reduce is not None and isinstance(self.class_weight, dict):
+            require(all(self.class_weight.values()), "On a cluster, no class_weight may be 0")
+        if not isinstance(self.class_weight, str):
+            return data
+        totals = summed(np.bincount(data.y, data.weights, data.n_classes).astype(float), reduce)
+        factors = totals.sum() / (len(totals) * totals)
+        return replace(data, weights=data.row_weights() * factors[data.y])
+
+    def _each_against_rest(
+        self, rows: Rows, solve: Callable[[Rows, int], Solution]
+    ) -> list[Solution]:
+        """solve(rows, k) for each class k that has a score."""
+        if len(self.classes_) == 2:
+            return [solve(rows, 1)]
+        rows.share()
+        n_jobs = self.n_jobs if rows.reduce is None else 1  # workers must reduce in one order
+        return parallel_map(lambda k: solve(rows, k), range(len(self.classes_)), n_jobs)
+
+    def _keep(self, rows: Rows, theta: np.ndarray) -> None:
+        coef = rows.unscaled(theta) + 0.0  # no negative zeros
+        self.coef_, self.intercept_ = np.ascontiguousarray(coef[:-1].T), coef[-1].copy()
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each row's score for each class; with two classes, for the second only."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)]
+
+    def check_state(self) -> None:
+        super().check_state()
+        require(len(self.classes_) > 1, "there is only one class")
+        self._check_coefficients(1 if len(self.classes_) == 2 else len(self.classes_))

@@ -1,0 +1,6 @@
+from tercet import LogisticRegression
+from tests.listed import Listed
+
+LISTED = [
+    Listed(LogisticRegression()),
+]
