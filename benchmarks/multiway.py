@@ -42,10 +42,10 @@ def run_weka(split, rounds):
         train, test = Path(folder, "train.arff"), Path(folder, "test.arff")
         write_arff(split.X, split.y, levels, train)
         write_arff(split.X_test, split.y_test, levels, test)
-        command = [*WEKA, "-t", train, "-T", test, "-v", "-o"]
+        command = [*WEKA, "-t", train, "-T", test, "-o"]
         reports = [subprocess.check_output(command, text=True) for _ in range(rounds)]
     seconds = min(float(re.search(r"build model: ([\d.]+)", text)[1]) for text in reports)
-    return seconds, int(re.search(r"\nCorrectly Classified \w+ +(\d+)", reports[0])[1])
+    return seconds, int(re.findall(r"\nCorrectly Classified \w+ +(\d+)", reports[0])[-1])
 
 
 def weka(case, options):
