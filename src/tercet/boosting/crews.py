@@ -30,7 +30,7 @@ def choose_division(n_rows: int, n_cells: int, n_outputs: int, size: int) -> str
     if size == 1 or n_outputs % size == 0 or n_outputs > 4 * size:
         return BY_OUTPUT
     # Sharing rows spares each thread the others' partitioning, but histograms must be merged.
-    return BY_ROWS if n_rows > 7 * n_cells + 4000 else BY_FEATURES
+    return BY_ROWS if n_rows > 16 * n_cells + 20_000 else BY_FEATURES
 
 
 def histogram_length(features: Features, listed: np.ndarray, step: int = 1) -> int:

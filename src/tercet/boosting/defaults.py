@@ -17,17 +17,25 @@ def plain_settings(n_rows: int) -> dict[str, Any]:
         "subsample": 1.0,
         "colsample_bytree": 1.0,
         "colsample_bynode": 1.0,
-        "random_thresholds": False,
+        "random_thresholds": 0.0,
         "max_native_levels": 255,
     }
 
 
-def tuned_settings(n_rows: int, n_features: int, n_classes: int) -> dict[str, Any]:
-    """For rounds found by early stopping."""
-    return plain_settings(n_rows) | {
-        "learning_rate": 0.04,
+def tuned_settings(n_rows: int, n_classes: int) -> dict[str, Any]:
+    """For rounds found by early stopping: slow learning, with chance in every tree."""
+    rows_times_trees = n_rows * (n_classes if n_classes > 2 else 1)
+    return {
+        # Larger problems learn faster, which keeps their time in proportion.
+        "learning_rate": round(min(0.2, max(0.03, 0.03 * (rows_times_trees / 8000) ** (1 / 3))), 3),
+        "max_leaf_nodes": max(8, min(255, round(0.4 * math.sqrt(n_rows)))),
+        "min_samples_leaf": 1 if n_rows < 100 else 3,
+        "reg_lambda": 1.0 if n_rows < 100 else 4.0,
         "subsample": 0.8,
-        "colsample_bynode": 0.5,
+        "colsample_bytree": 1.0,
+        "colsample_bynode": 0.4,
+        "random_thresholds": 0.6,
+        "max_native_levels": 16,
     }
 
 

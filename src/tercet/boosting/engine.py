@@ -77,7 +77,7 @@ def _settings(
         subsample=recipe.subsample,
         tree_share=recipe.colsample_bytree,
         node_share=recipe.colsample_bynode,
-        random_thresholds=recipe.random_thresholds,
+        random_share=recipe.random_thresholds,
         category_smoothing=recipe.category_smoothing,
         max_path_columns=interaction_sets(recipe.interaction_cst, inputs.schema)[1],
         is_constrained=recipe.reg_alpha > 0 or bool(features.monotonic.any()),
@@ -102,7 +102,7 @@ def start_engine(
     n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
     batch = NODES_PER_REDUCE if reduce else 1
     sums, outbox = (
-        np.zeros(2 * n_outputs + 2),
+        np.zeros(3 * n_outputs + 2),
         np.zeros((2 * batch if reduce else 0, length), np.int64),
     )
 
@@ -121,7 +121,7 @@ def start_engine(
             scores=aligned_zeros((n_outputs, n_rows), np.float64),
             slopes=aligned_zeros((n_outputs, n_rows, 2), np.float32),
             bag=rows.training.copy(),
-            block_sums=np.zeros((2 * n_outputs + 1, len(rows.block_start) - 1)),
+            block_sums=np.zeros((3 * n_outputs + 1, len(rows.block_start) - 1)),
             sums=sums,
             losses=np.zeros((n_trees // n_outputs + 1, 2)),
             trees=aligned_zeros((n_trees, n_nodes), FINISHED_NODE),

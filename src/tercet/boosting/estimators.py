@@ -47,7 +47,7 @@ class _GradientBoosting(Boosting):
     subsample: float | str = "auto"
     colsample_bytree: float | str = "auto"
     colsample_bynode: float | str = "auto"
-    random_thresholds: bool | str = "auto"
+    random_thresholds: float | str = "auto"
     max_bins: int = 255
     categorical_features: Any = None
     max_native_levels: int | str = "auto"
@@ -80,7 +80,7 @@ class _GradientBoosting(Boosting):
         "subsample": SHARE | CHOSEN,
         "colsample_bytree": SHARE | CHOSEN,
         "colsample_bynode": SHARE | CHOSEN,
-        "random_thresholds": FLAG | CHOSEN,
+        "random_thresholds": FLAG | number(0, 1, "[]") | CHOSEN,
         "max_bins": integer(2, MAX_LEVELS),
         "max_native_levels": integer(0, MAX_LEVELS) | CHOSEN,
         "category_smoothing": NOT_NEGATIVE,

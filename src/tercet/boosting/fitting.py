@@ -133,7 +133,7 @@ class Boosting(BoostedModel):
         n_rows = int(summed(data.n_rows if data.repeats is None else data.repeats.sum(), reduce)[0])
         chosen = defaults.plain_settings(n_rows)
         if self._searches and n_rows >= FEWEST_ROWS_TO_SEARCH:
-            chosen = defaults.tuned_settings(n_rows, data.table.n_features, data.n_classes)
+            chosen = defaults.tuned_settings(n_rows, data.n_classes)
         given = {
             field.name: getattr(self, field.name, None) for field in dataclasses.fields(Recipe)
         }

@@ -46,7 +46,7 @@ def lane_weights(line: Any) -> Any:
 
 @inline
 def _left_side(fit: Shared, me: Member, sums: Any) -> tuple[Any, Any, Any]:
-    """From running sums: G, H + l2, and the rows beyond the least, which wraps round if negative."""
+    """From running sums: G, H + l2, and the rows beyond the least (huge, if too few)."""
     weight = lane_weights(sums)
     hessian = simd.reinterpret(weight, np.uint64) >> fit.rows.count_bits | ROUNDER_BITS
     curve = simd.reinterpret(hessian, np.float64) + (me.units[0].l2 - ROUNDER)
@@ -157,15 +157,16 @@ def best_cuts(
     signs: Any,
     lanes: int,
     to_beat: float,
+    may_skip: bool,
 ) -> tuple[Any, Any]:
     """Per lane: the greatest gain of sending `start` and lines 1 to c left, and that c.
 
-    Only the best of `lanes` (a bit mask) is sure to be exact, and only if it reaches `to_beat`:
-    a stretch of lines whose bound falls short is skipped.
+    With `may_skip`, only the best of `lanes` (a bit mask) is sure to be exact, and only if it
+    reaches `to_beat`: a stretch of lines whose bound falls short is skipped.
     """
     # The count starts at minus the least, so that one comparison checks both children.
     sums = start + simd.select(simd.iota(LINE) & 1 == 0, ROUNDER_BITS, -fit.settings.min_rows)
-    is_long = len(lines) > 2 * STRETCH
+    is_long = may_skip and len(lines) > 2 * STRETCH
     if is_long:
         met = _bound_stretches(fit, me, node, lines, sums, signs)
         to_beat = max(

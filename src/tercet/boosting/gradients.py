@@ -104,19 +104,27 @@ def _softmax(fit: Shared, shares: np.ndarray, start: int, stop: int) -> float:
     return simd.sum_lanes(total)
 
 
+@inline
+def _doubles(pairs: Any) -> Any:
+    """The first of each pair."""
+    return simd.convert(simd.take_lanes(pairs, 0, 2, LANES), np.float64)
+
+
 @helper
 def _measure(fit: Shared, block: int, start: int, stop: int) -> None:
-    """Sums of |gradient| and of the Hessian, which set the fixed-point units."""
+    """Sums of |gradient| and of the Hessian, which set the fixed-point units, and of gradient^2."""
     for output in range(len(fit.scores)):
-        total = simd.splat(np.float32(0), PAIRS)
+        total, squares = simd.splat(np.float32(0), PAIRS), simd.splat(0.0, LANES)
         for row in range(start, stop, LANES):
-            sizes = simd.absolute(simd.load(fit.slopes, (output, row, 0), PAIRS))
+            counted = sizes = simd.absolute(simd.load(fit.slopes, (output, row, 0), PAIRS))
             if len(fit.rows.repeats):
                 repeats = simd.load(fit.rows.repeats, row, LANES)
-                sizes *= simd.interleave(repeats, repeats)
-            total += sizes
-        fit.block_sums[2 * output, block] = simd.sum_lanes(simd.take_lanes(total, 0, 2, LANES))
-        fit.block_sums[2 * output + 1, block] = simd.sum_lanes(simd.take_lanes(total, 1, 2, LANES))
+                counted = sizes * simd.interleave(repeats, repeats)
+            total += counted
+            squares += _doubles(counted) * _doubles(sizes)
+        fit.block_sums[3 * output, block] = simd.sum_lanes(_doubles(total))
+        fit.block_sums[3 * output + 1, block] = simd.sum_lanes(simd.take_lanes(total, 1, 2, LANES))
+        fit.block_sums[3 * output + 2, block] = simd.sum_lanes(squares)
 
 
 @helper

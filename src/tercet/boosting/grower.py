@@ -37,10 +37,14 @@ def _unit(total: float, bits: int) -> float:
 @helper
 def _set_units(fit: Shared, me: Member, output: int) -> None:
     units, settings = me.units[0], fit.settings
-    units.gradient = _unit(fit.sums[2 * output], 50)
-    units.hessian = _unit(fit.sums[2 * output + 1], 62 - fit.rows.count_bits)
+    units.gradient = _unit(fit.sums[3 * output], 50)
+    units.hessian = _unit(fit.sums[3 * output + 1], 62 - fit.rows.count_bits)
     units.l1, units.l2 = settings.l1 * units.gradient, simd.rint(settings.l2 * units.hessian)
     units.least_hessian = settings.min_hessian * units.hessian
+    # The gain that a split finds by chance. Four bits of it do not depend on the summing order.
+    noise = 1.0137 * fit.sums[3 * output + 2] / (fit.sums[3 * output + 1] + 1e-60)
+    noise = simd.reinterpret(simd.reinterpret(noise, np.int64) >> 48 << 48, np.float64)
+    units.noise = noise * units.gradient * units.gradient / units.hessian
 
 
 @helper

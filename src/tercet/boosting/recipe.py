@@ -19,7 +19,7 @@ class Recipe:
     subsample: float
     colsample_bytree: float
     colsample_bynode: float
-    random_thresholds: bool
+    random_thresholds: float
     max_bins: int
     max_native_levels: int
     category_smoothing: float

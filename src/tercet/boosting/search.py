@@ -12,6 +12,8 @@ from tercet.boosting.state import GROUP, LINE, Member, Shared, cell_of_lane
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 
+LUCK_PER_LEVEL = 0.064  # for each unit of category smoothing
+
 
 @inline
 def beats(gain: float, feature: int, other: Any) -> bool:
@@ -77,11 +79,13 @@ def _search_ordered(
             sign = fit.features.monotonic[me.lane_feature[GROUP * group + lane]]
             signs = simd.with_lane(signs, lane, sign)
     gaps, scanned = simd.load(lines, 0, LINE), lines
-    if fit.settings.random_thresholds:
+    if draw(node.seed, -1, 1024) < 1024 * fit.settings.random_share:
         drawn, scanned = _random_cuts(fit, me, node, lines, group) - 1, me.sorted_lines[: 2 * LINE]
     has_gaps = simd.mask_bits(lane_weights(gaps) != 0) & lanes != 0
     for gaps_left in range(1 + has_gaps):
-        gains, cuts = best_cuts(fit, me, node, scanned, gaps & -gaps_left, signs, lanes, best.gain)
+        gains, cuts = best_cuts(
+            fit, me, node, scanned, gaps & -gaps_left, signs, lanes, best.gain, True
+        )
         winner = _offer(me, group, lanes, gains, cuts + drawn, best)
         if winner >= 0:
             _sum_left(fit, node, lines, winner, gaps_left == 1, best)
@@ -98,8 +102,13 @@ def _search_categories(
     simd.store(me.sorted_lines, 0, nothing)
     ordered = me.sorted_lines[: LINE * simd.max_lanes(counts)]
     gains, cuts = best_cuts(
-        fit, me, node, ordered, nothing, simd.splat(0.0, GROUP), lanes, best.gain
+        fit, me, node, ordered, nothing, simd.splat(0.0, GROUP), lanes, best.gain, False
     )
+    # Free to order k levels, a split gains about 2 k / pi times the noise even if they are alike.
+    luck = simd.convert(simd.maximum(counts - 2, 0), np.float64) * (
+        me.units[0].noise * fit.settings.category_smoothing * LUCK_PER_LEVEL
+    )
+    gains = simd.select(gains > 0, gains * (gains / (gains + luck)), 0.0)
     winner = _offer(me, group, lanes, gains, cuts, best)
     if winner >= 0:
         _sum_left(fit, node, ordered, winner, False, best)

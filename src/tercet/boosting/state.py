@@ -53,7 +53,9 @@ GROWING_NODE = np.dtype(
     ]
 )
 FINISHED_NODE = np.dtype([("left", "i8"), ("value", "f8"), ("rows", "f8")])
-UNITS = np.dtype([(name, "f8") for name in ("gradient", "hessian", "l1", "l2", "least_hessian")])
+UNITS = np.dtype(
+    [(name, "f8") for name in ("gradient", "hessian", "l1", "l2", "least_hessian", "noise")]
+)
 
 
 @inline
@@ -107,7 +109,7 @@ class Settings(Struct):
     subsample: float
     tree_share: float
     node_share: float
-    random_thresholds: bool
+    random_share: float  # of the nodes, whose thresholds are drawn at random
     category_smoothing: float
     max_path_columns: int  # 0: any number
     is_constrained: bool  # the plain gain formula does not apply
@@ -123,7 +125,9 @@ class Shared(Struct):
     slopes: np.ndarray  # outputs by rows by (gradient, Hessian)
     bag: np.ndarray  # bit masks: the rows that this round trains on
     block_sums: np.ndarray
-    sums: np.ndarray  # per output |gradient| and Hessian, then training and validation loss
+    sums: (
+        np.ndarray
+    )  # per output |gradient|, Hessian and gradient^2, then training and validation loss
     losses: np.ndarray  # per round of one call
     trees: np.ndarray  # FINISHED_NODE, per tree of one call
     splits: np.ndarray  # SPLIT, beside `trees`

@@ -57,6 +57,12 @@ class Estimator(Stored, BaseEstimator):
                 advice = cls._instead.get(name, guess)
                 raise error(f"Invalid parameter {name!r} for {cls.__name__}: {advice}")
 
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        """As scikit-learn's, which reads the signature anew for each clone of each member."""
+        found = _parameters(cls.__init__).values()
+        return sorted(p.name for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+
     def set_params(self, **options: Any) -> Self:
         listed = self.get_params()
         unlisted = [name for name in options if name not in listed and "__" not in name]

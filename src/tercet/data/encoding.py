@@ -103,7 +103,9 @@ def _describe(name: str, raw: RawColumn) -> Column:
 def _encode_columns(schema: Schema, raws: list[RawColumn]) -> Table:
     features, unseen = [], {}
     for column, raw in zip(schema.columns, raws, strict=True):
-        if column.kind == CATEGORY:
+        if column.kind == CATEGORY and not column.levels:  # such as a row id that is left out
+            features.append(np.full(len(raw.values), np.nan, np.float32))
+        elif column.kind == CATEGORY:
             raw = as_category(raw)
             codes = np.array([*map(column.code_of, raw.levels or ()), np.nan])
             unknown = codes < 0
