@@ -139,7 +139,7 @@ def sparse_forest(case, options):
 
 
 def one_tree(case, options):
-    """A case is a table, a table and a criterion such as casp:absolute_error, or sparse:ROWSxWORDS."""
+    """A case is TABLE, TABLE:CRITERION or sparse:ROWSxWORDS."""
     name, _, detail = case.partition(":")
     data = word_counts(detail) if name == "sparse" else load(name, options.data)
     settings = {"criterion": detail} if detail and name != "sparse" else {}

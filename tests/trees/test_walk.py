@@ -98,3 +98,41 @@ def test_a_chain_counts_as_one_split():
     parent, depth = ancestry(forest)
     assert parent.tolist() == [-1, 0, 0, 0, 0]
     assert depth.max() == 1
+
+
+def stumps(thresholds, tests, **sets):
+    """One stump for each threshold. Stump t answers 1 in output t where a row goes right."""
+    count = len(thresholds)
+    nodes = np.tile(np.array([(0, 1, 0), (0, 0, fmt.LEAF), (0, 1, fmt.LEAF)], fmt.NODE), count)
+    nodes["threshold"][::3], nodes["test"][::3] = thresholds, tests
+    starts, values = 3 * np.arange(count + 1), np.array([[0.0], [1.0]])
+    return fmt.Forest(nodes, np.ones(3 * count), values, starts, np.arange(count), **sets)
+
+
+def goes_right(forest, X):
+    out = np.zeros((len(X), forest.n_trees))
+    add_predictions(forest, learn_table(open_input(X)), out)
+    return out == 1
+
+
+def test_values_that_float32_cannot_tell_apart_are_compared_exactly():
+    sizes = np.array([0, 5e-324, 1e-46, 1e-40, 0.1, 1, 1 + 2.0**-23, 20240104, 3.4e38, 1e39, 1e300])
+    centers = np.r_[sizes, -sizes]
+    values = np.r_[centers, np.nextafter(centers, np.inf), np.nextafter(centers, -np.inf)]
+    thresholds = np.r_[values, np.inf, -np.inf]
+    right = goes_right(stumps(thresholds, 0), values[:, None])
+    np.testing.assert_array_equal(right, values[:, None] > thresholds)
+
+
+def test_high_codes_in_one_feature_of_many():
+    codes = np.array([3, 700, 4000, 9], np.int32)
+    flags = [fmt.BY_SET, fmt.BY_SET | fmt.MISSING_LEFT]
+    tests = np.array(flags) | 17 << fmt.FLAG_BITS
+    forest = stumps([0, 1], tests, set_start=np.array([0, 3, 4]), set_codes=codes)
+    X = np.zeros((5001, 30))
+    X[:, 17] = np.r_[:5000, np.nan]
+    for rows in X, X[-1:], np.asfortranarray(X):
+        left = np.where(goes_right(forest, rows), -1, rows[:, 17:18])
+        assert set(left[:, 0]) <= {-1, 3, 700, 4000}
+        assert np.isnan(left[-1, 1])
+    assert (~goes_right(forest, X)).sum(axis=0).tolist() == [3, 2]

@@ -186,7 +186,7 @@ class Resampled(Estimator):
 
         rises, random = np.zeros(self.n_features_in_), np.random.default_rng(self.seeds_[index])
         (columns, member), unshuffled = self._member_inputs(index), error(answers)
-        for column in columns:
+        for column in columns.tolist():
             check_cancelled()
             shuffled = with_shuffled(rows, column, random.permutation(len(y)), member)
             rises[column] = error(self._member_answers(index, shuffled)) - unshuffled

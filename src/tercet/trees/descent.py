@@ -1,4 +1,4 @@
-"""The kernel that sends rows down trees.
+"""The kernel that sends rows down the trees of a compact forest.
 
 A lane is one row in one tree. All unfinished lanes of a batch take a few steps without a branch,
 and then the finished ones drop out. Lanes are independent, so the CPU overlaps their loads.
@@ -8,191 +8,179 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.runtime.structs import Struct
-from tercet.trees.forest import BY_SET, CONTINUES, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
+from tercet.trees.compact import Compact, grade
+from tercet.trees.steps import add_answer, blend, exact_step, heaviest_leaf, read_value
 
-LANES = 256
-STEPS_PER_SWEEP = 4
-MASK_WORDS = 2  # category codes below 64 times this are looked up without a search
-CHILD, TEST = 2, 3  # where these fields are in a node read as four int32
-NODE, OFFSET, LANE, END = range(4)  # the rows of `lanes`
+BATCH, VECTOR, LATER_STEPS = 256, 8, 6
+NODE, MOVED, GRADES, LANE, END = range(5)  # the rows of `lanes`; GRADES is a row's address
+LANES_SHAPE = 5, BATCH + VECTOR
+HIGHEST_GRADE = 2**32 - 1
+Four = tuple[int, int, int, int]
 
 
-class Trees(Struct):
-    """A forest as the kernel reads it."""
-
-    floats: np.ndarray  # the nodes as float64
-    integers: np.ndarray  # the nodes as int32
-    cover: np.ndarray
-    values: np.ndarray
-    only_column: np.ndarray  # per row of values: its one column that is not zero, or -1
-    tree_start: np.ndarray
-    tree_output: np.ndarray
-    set_start: np.ndarray
-    set_codes: np.ndarray
-    set_masks: np.ndarray  # per set: its low codes as bits
-    has_sets: bool
-    most_forks: int  # a bound on the branches that a blended row has pending
+@inline
+def row_stride(trees: Compact, has_gaps: bool) -> int:
+    return 1 + len(trees.set_columns) + len(trees.columns) + (has_gaps << trees.slot_bits - 1)
 
 
 @helper
-def _search_set(trees: Trees, index: int, code: int) -> bool:
-    low, count = trees.set_start[index], trees.set_start[index + 1] - trees.set_start[index]
-    if count == 0:
-        return False
-    while count > 1:
-        half = count >> 1
-        low += simd.select(trees.set_codes[low + half] <= code, half, 0)
-        count -= half
-    return trees.set_codes[low] == code
+def _grade_rows(
+    trees: Compact, address: int, n_rows: int, itemsize: int, has_gaps: bool, tile: np.ndarray
+) -> bool:
+    """Writes rows of grades, with the second copy if `has_gaps`. Returns whether there are gaps."""
+    width, n_sets, stride = len(trees.columns), len(trees.set_columns), row_stride(trees, has_gaps)
+    singles = simd.array_at(address, n_rows * width, np.float32)
+    doubles = simd.array_at(address, n_rows * width, np.float64)
+    found = 0
+    for copy in range(n_rows << has_gaps):  # in the order of memory, since vectors overshoot
+        row, is_second = copy >> has_gaps, copy & has_gaps
+        first = row * stride + 1 + n_sets + (is_second << trees.slot_bits - 1)
+        for column in range(0, width, VECTOR):
+            at, count = row * width + column, width - column
+            if itemsize == 4:
+                values = simd.convert(simd.load_first(singles, at, VECTOR, count), np.float64)
+            else:
+                values = simd.load_first(doubles, at, VECTOR, count)
+            found |= simd.mask_bits(values != values)
+            gap = 0 if is_second else HIGHEST_GRADE
+            simd.store(tile, first + column, simd.select(values == values, grade(values, 0), gap))
+        tile[row * stride] = 0
+        for slot in range(0 if is_second else n_sets):
+            code = read_value(address + row * width * itemsize, trees.set_columns[slot], itemsize)
+            limit = trees.set_limits[slot]
+            known = int(code) if 0 <= code < limit else limit
+            tile[row * stride + 1 + slot] = known + (code != code)
+    return found != 0
 
 
 @inline
-def _step(trees: Trees, node: int, value: float, has_sets: bool) -> int:
-    """The next node. A leaf stays, and so does a missing value that must go both ways."""
-    test, child = trees.integers[4 * node + TEST], trees.integers[4 * node + CHILD]
-    threshold = trees.floats[2 * node]
-    if value != value:
-        return node if test & (LEAF | MISSING_BOTH) else node + child + (test & MISSING_LEFT == 0)
-    right = value > threshold
+def _step(trees: Compact, node: int, grades: int, mask: int, has_sets: bool) -> int:
+    """The next node, or this one if it is a leaf or undecided."""
+    mark, link = trees.words[2 * node], np.int64(trees.words[2 * node + 1])
+    slot, left = link & mask, node + (link >> trees.slot_bits)
+    value = simd.array_at(grades + 4 * slot, 1, np.uint32)[0]
     if has_sets:
-        by_set = test & BY_SET != 0
-        index = simd.select(by_set, np.int64(threshold), 0)
-        code = simd.select(by_set, np.int64(value), 0)
-        if np.uint64(code) < np.uint64(64 * MASK_WORDS):
-            inside = trees.set_masks[index * MASK_WORDS + (code >> 6)] >> (code & 63) & 1 != 0
-        else:
-            inside = _search_set(trees, index, code)
-        right = simd.select(by_set, not inside, right)
-    return node + simd.select(test & LEAF != 0, 0, child + right)
+        by_set = np.uint64(slot - 1) < np.uint64(len(trees.set_columns))
+        bit = simd.select(by_set, np.int64(mark) + np.int64(value), 0)
+        left += by_set - (np.int64(trees.set_bits[bit >> 3]) >> (bit & 7) & 1)
+    return simd.select(value == mark, node, left) + (value > mark)
 
 
 @inline
-def _descend(trees: Trees, cells: np.ndarray, lanes: np.ndarray, count: int, sets: bool) -> None:
-    """Moves each lane to where it stops, and notes that node in lanes[END]."""
+def _four_steps(
+    trees: Compact, nodes: Four, grades: np.ndarray, i: int, mask: int, has_sets: bool
+) -> Four:
+    return (
+        _step(trees, nodes[0], grades[i], mask, has_sets),
+        _step(trees, nodes[1], grades[i + 1], mask, has_sets),
+        _step(trees, nodes[2], grades[i + 2], mask, has_sets),
+        _step(trees, nodes[3], grades[i + 3], mask, has_sets),
+    )
+
+
+@inline
+def _sweep(
+    trees: Compact, lanes: np.ndarray, count: int, steps: int, mask: int, has_sets: bool
+) -> None:
+    """Eight lanes at a time stay in registers: fewer would leave the CPU waiting on their loads."""
+    node, moved, grades = lanes[NODE], lanes[MOVED], lanes[GRADES]
+    for i in range(0, count, VECTOR):
+        low = node[i], node[i + 1], node[i + 2], node[i + 3]
+        high = node[i + 4], node[i + 5], node[i + 6], node[i + 7]
+        for _ in range(steps):
+            low = _four_steps(trees, low, grades, i, mask, has_sets)
+            high = _four_steps(trees, high, grades, i + 4, mask, has_sets)
+        moved[i], moved[i + 1], moved[i + 2], moved[i + 3] = low
+        moved[i + 4], moved[i + 5], moved[i + 6], moved[i + 7] = high
+
+
+@helper
+def _descend(
+    trees: Compact, lanes: np.ndarray, count: int, has_gaps: bool, tile: int, rows: int, size: int
+) -> None:
+    """Moves each lane to its leaf, lanes[END]. `tile` and `rows` are addresses."""
+    mask, steps = (1 << trees.slot_bits - 1 + has_gaps) - 1, trees.usual_depth
+    simd.store(lanes, (NODE, count), simd.splat(lanes[NODE, 0], VECTOR))
+    simd.store(lanes, (GRADES, count), simd.splat(tile, VECTOR))
     while count:
-        for _ in range(STEPS_PER_SWEEP - 1):
-            for i in range(count):
-                node = lanes[NODE, i]
-                feature = trees.integers[4 * node + TEST] >> FLAG_BITS
-                lanes[NODE, i] = _step(trees, node, cells[lanes[OFFSET, i] + feature], sets)
+        if len(trees.set_columns):
+            _sweep(trees, lanes, count, steps, mask, np.bool_(True))
+        else:
+            _sweep(trees, lanes, count, steps, mask, np.bool_(False))
         kept = 0
         for i in range(count):
-            node, offset, lane = lanes[NODE, i], lanes[OFFSET, i], lanes[LANE, i]
-            feature = trees.integers[4 * node + TEST] >> FLAG_BITS
-            reached = _step(trees, node, cells[offset + feature], sets)
-            lanes[NODE, kept], lanes[OFFSET, kept], lanes[LANE, kept] = reached, offset, lane
-            lanes[END, lane] = reached
-            kept += reached != node
-        count = kept
-
-
-@helper
-def _descend_any(trees: Trees, cells: np.ndarray, lanes: np.ndarray, count: int) -> None:
-    if trees.has_sets:
-        _descend(trees, cells, lanes, count, np.bool_(True))
-    else:
-        _descend(trees, cells, lanes, count, np.bool_(False))
-
-
-@helper
-def _follow(trees: Trees, node: int, row: int, itemsize: int) -> int:
-    """Where the one row at this address stops, from a node on."""
-    while True:
-        address = row + (trees.integers[4 * node + TEST] >> FLAG_BITS) * itemsize
-        if itemsize == 4:
-            value = np.float64(simd.array_at(address, 1, np.float32)[0])
-        else:
-            value = simd.array_at(address, 1, np.float64)[0]
-        reached = _step(trees, node, value, trees.has_sets)
-        if reached == node:
-            return node
-        node = reached
-
-
-@inline
-def _add_leaf(trees: Trees, node: int, share: float, out: np.ndarray, at: int) -> None:
-    answer = trees.integers[4 * node + CHILD]
-    column = trees.only_column[answer] if trees.values.shape[1] > 1 else 0
-    if column >= 0:
-        out[at + column] += share * trees.values[answer, column]
-    else:
-        for column in range(trees.values.shape[1]):
-            out[at + column] += share * trees.values[answer, column]
-
-
-@helper
-def _blend(
-    trees: Trees, node: int, row: int, itemsize: int, forks: np.ndarray, out: np.ndarray, at: int
-) -> None:
-    """Adds every leaf that a row reaches from this node, each by its share of the cover."""
-    forks[0, 0], forks[0, 1] = node, 1.0
-    pending = 1
-    while pending:
-        pending -= 1
-        node, share = _follow(trees, np.int64(forks[pending, 0]), row, itemsize), forks[pending, 1]
-        if trees.integers[4 * node + TEST] & LEAF:
-            _add_leaf(trees, node, share, out, at)
-            continue
-        left = node + trees.integers[4 * node + CHILD]
-        total = trees.cover[left] + trees.cover[left + 1]
-        for child in range(left, left + 2):
-            part = trees.cover[child] / total if total > 0 else 0.5
-            if part > 0:
-                forks[pending, 0], forks[pending, 1] = child, share * part
-                pending += 1
-
-
-@helper
-def _heaviest_leaf(trees: Trees, node: int, row: int, itemsize: int) -> int:
-    while not trees.integers[4 * node + TEST] & LEAF:
-        left = node + trees.integers[4 * node + CHILD]
-        # A multiway chain starts with its heaviest branch, and its right child holds all the rest.
-        is_chain = trees.integers[4 * (left + 1) + TEST] & CONTINUES != 0
-        right = trees.cover[left + 1] > trees.cover[left] and not is_chain
-        node = _follow(trees, left + right, row, itemsize)
-    return node
+            node, grades, lane = lanes[MOVED, i], lanes[GRADES, i], lanes[LANE, i]
+            if node == lanes[NODE, i]:
+                row = (grades - tile) // (4 * row_stride(trees, has_gaps))
+                node = exact_step(trees, node, rows + row * len(trees.columns) * size, size)
+            lanes[NODE, kept], lanes[GRADES, kept], lanes[LANE, kept] = node, grades, lane
+            lanes[END, lane] = node
+            kept += trees.words[2 * node + 1] != 0
+        count, steps = kept, min(steps, LATER_STEPS)
 
 
 @kernel
 def walk_rows(
-    trees: Trees,
+    trees: Compact,
     address: int,
     n_rows: int,
-    width: int,
     itemsize: int,
+    tile_rows: int,
     first_tree: int,
     last_tree: int,
-    work: np.ndarray,
+    lanes: np.ndarray,
+    tile: np.ndarray,
     forks: np.ndarray,
     sums: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    """Walks a C-ordered matrix. Adds to `sums`, or if that is empty notes leaves in `reached`."""
+    """Walks a C-ordered matrix of `trees.columns`. Notes leaves in `reached`, or adds to `sums`."""
     out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
-    group = max(1, LANES // n_rows)  # few rows fill a batch with several trees
-    for first in range(first_tree, last_tree, group):
-        last = min(first + group, last_tree)
-        for start in range(0, n_rows, LANES):
-            stop, count = min(start + LANES, n_rows), 0
-            for tree in range(first, last):
-                for row in range(start, stop):
-                    work[NODE, count], work[OFFSET, count] = trees.tree_start[tree], row * width
-                    work[LANE, count] = count
-                    count += 1
-            if itemsize == 4:
-                _descend_any(trees, simd.array_at(address, n_rows * width, np.float32), work, count)
-            else:
-                _descend_any(trees, simd.array_at(address, n_rows * width, np.float64), work, count)
-            count = 0
-            for tree in range(first, last):
-                for row in range(start, stop):
-                    node, cells = work[END, count], address + row * width * itemsize
-                    at = row * sums.shape[1] + trees.tree_output[tree]
-                    count += 1
+    grades, row_bytes, has_gaps = np.int64(tile.ctypes.data), len(trees.columns) * itemsize, False
+    for top in range(0, n_rows, tile_rows):
+        size, rows = min(tile_rows, n_rows - top), address + top * row_bytes
+        while _grade_rows(trees, rows, size, itemsize, has_gaps, tile) > has_gaps:
+            has_gaps = True
+        if has_gaps and trees.most_forks:
+            for row in range(top, top + size):
+                for tree in range(first_tree, last_tree):
+                    root, cells = trees.tree_start[tree], address + row * row_bytes
                     if len(reached):
-                        reached[row, tree] = _heaviest_leaf(trees, node, cells, itemsize)
-                    elif trees.integers[4 * node + TEST] & LEAF:
-                        _add_leaf(trees, node, 1.0, out, at)
+                        reached[row, tree] = heaviest_leaf(trees, root, cells, itemsize)
                     else:
-                        _blend(trees, node, cells, itemsize, forks, out, at)
+                        first = row * sums.shape[1] + trees.tree_output[tree]
+                        blend(trees, root, cells, itemsize, forks, out, first)
+            continue
+        group, stride = max(1, BATCH // size), 4 * row_stride(trees, has_gaps)
+        for first in range(first_tree, last_tree, group):  # few rows fill a batch with more trees
+            n_trees = min(group, last_tree - first)
+            for start in range(0, size, BATCH):
+                n = min(BATCH, size - start)
+                _start_lanes(trees, lanes, first, n_trees, grades + start * stride, n, stride)
+                _descend(trees, lanes, n_trees * n, has_gaps, grades, rows, itemsize)
+                for k in range(n_trees):
+                    ends = lanes[END, k * n : k * n + n]
+                    if len(reached):
+                        for i in range(n):
+                            reached[top + start + i, first + k] = ends[i]
+                    else:
+                        at = (top + start) * sums.shape[1] + trees.tree_output[first + k]
+                        _add_answers(trees, ends, out, at, sums.shape[1])
+
+
+@helper
+def _start_lanes(
+    trees: Compact, lanes: np.ndarray, first: int, n_trees: int, grades: int, n: int, stride: int
+) -> None:
+    steps = simd.convert(simd.iota(VECTOR), np.int64)
+    for k in range(n_trees):
+        for i in range(0, n, VECTOR):
+            simd.store(lanes, (NODE, k * n + i), simd.splat(trees.tree_start[first + k], VECTOR))
+            simd.store(lanes, (GRADES, k * n + i), steps * stride + (grades + i * stride))
+            simd.store(lanes, (LANE, k * n + i), steps + (k * n + i))
+
+
+@helper
+def _add_answers(trees: Compact, ends: np.ndarray, out: np.ndarray, at: int, stride: int) -> None:
+    for i in range(len(ends)):
+        add_answer(trees, np.int64(trees.words[2 * ends[i]]) - 1, 1.0, out, at + i * stride)
