@@ -67,15 +67,16 @@ def _minimise(columns: np.ndarray, offset: float) -> tuple[float, float]:
 
 
 def fit_sigmoid(
-    scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
+    scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, doubt: float = 1.0
 ) -> tuple[float, float]:
     """The slope (above 0) and offset for which slope * score + offset is the positive's log odds.
 
-    Targets are Platt's: each class counts one more row on either side, which keeps the slope
+    Targets are Platt's: each class counts `doubt` more rows on either side, which keeps the slope
     finite where the scores separate the classes.
     """
     positives = np.count_nonzero(is_positive)
-    targets = np.where(is_positive, 1 - 1 / (positives + 2), 1 / (len(scores) - positives + 2))
+    misses = doubt / (np.array([positives, len(scores) - positives]) + 2 * doubt)
+    targets = np.where(is_positive, 1 - misses[0], misses[1])
     shares = weights / weights.sum()
     centre, size = scores.mean(), scores.std() or 1.0
     prior = (shares * targets).sum()

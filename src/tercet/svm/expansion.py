@@ -19,6 +19,9 @@ from tercet.svm.rows import (
     value_cost,
 )
 
+# Given values (outputs by rows) and which of their signs are unsure: the rows where that matters.
+Matters = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 SMALL_MODEL = 4096  # cells of support vectors: so few are quick enough in float64
 SIGN_SAFETY = 2  # times its estimated error, a value must lie from 0 for its sign to be trusted
 
@@ -34,8 +37,8 @@ class Expansion:
     def __call__(self, matrix: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def for_signs(self) -> "Expansion":
-        """A quicker expansion, if there is one, whose values have the same signs."""
+    def screened(self, matters: Matters) -> "Expansion":
+        """A quicker expansion, if there is one, whose signs differ only where it does not matter."""
         return self
 
 
@@ -102,31 +105,31 @@ class TileExpansion(Expansion):
                 out[:, far] = self.in_precision(Precision.DOUBLE)(matrix[far])
         return out
 
-    def for_signs(self) -> Expansion:
+    def screened(self, matters: Matters) -> Expansion:
         precision = Precision.PACKED if can_pack(self.vectors) else Precision.SINGLE
         if precision is self.precision or self.vectors.size <= SMALL_MODEL:
             return self
         if not self.function.suits_float32(self.rows.squares):
             return self
         rough = self.in_precision(precision)
-        return _Screen(rough, self) if _typical_error(rough) < 0.05 else self
+        return _Screen(rough, self, matters) if _typical_error(rough) < 0.05 else self
 
 
 class _Screen(Expansion):
-    """Rough values, but the exact ones for each row that has a value too near 0."""
+    """Rough values, but exact ones for each row where a value that matters is too near 0."""
 
-    def __init__(self, rough: TileExpansion, exact: TileExpansion) -> None:
-        self.rough, self.exact, self.cost = rough, exact, rough.cost
+    def __init__(self, rough: TileExpansion, exact: TileExpansion, matters: Matters) -> None:
+        self.rough, self.exact, self.matters, self.cost = rough, exact, matters, rough.cost
         self.doubts = SIGN_SAFETY * rough.output_errors[:, None]
 
     def __call__(self, matrix: Any) -> np.ndarray:
         out, squares = self.rough.evaluate(matrix)
-        with np.errstate(all="ignore"):
-            least = (np.abs(out) / self.doubts).min(axis=0)
-            trusted = (least > self.rough.error_sizes(squares)) & (least < np.inf)
-        if not trusted.all():
-            doubtful = np.flatnonzero(~trusted)
-            out[:, doubtful] = self.exact(matrix[doubtful])
+        sizes = np.abs(out)
+        with np.errstate(invalid="ignore"):
+            unsure = ~((sizes > self.doubts * self.rough.error_sizes(squares)) & (sizes < np.inf))
+        rows = unsure.any(axis=0).nonzero()[0]
+        if len(rows) and len(rows := rows[self.matters(out[:, rows], unsure[:, rows])]):
+            out[:, rows] = self.exact(matrix[rows])
         return out
 
 

@@ -36,6 +36,13 @@ class KernelFunction(Stored):
     def formula(self) -> Formula:
         return Formula(KINDS[self.name], self.degree)
 
+    @cached_property
+    def expansions(self) -> dict[str, Any]:
+        """What the owning model builds for prediction. Predicting must not change the model's own
+        attributes, and a new fit brings a new function.
+        """
+        return {}
+
     @property
     def factor(self) -> float:
         """What rows are multiplied by, so that the tiles need no gamma."""
@@ -56,7 +63,7 @@ class KernelFunction(Stored):
         is_packed = precision is Precision.PACKED
         if self.name == "rbf":
             # Packing only moves a row a little, so its error grows with the length, not the square.
-            moved = 0.5 * PACKED_ERROR * np.sqrt(squares) if is_packed else 0
+            moved = 0.45 * PACKED_ERROR * np.sqrt(1 + squares) if is_packed else 0
             return np.sqrt(1.5 * epsilon + per_square * squares + moved)
         per_square += is_packed * 1.5 * PACKED_ERROR
         if self.name == "sigmoid":

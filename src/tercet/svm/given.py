@@ -60,7 +60,7 @@ def _add_rows(
 class MatrixGram(Gram):
     """A matrix with a line for each training row. `columns` says which column is that row's."""
 
-    cost = 1.0
+    cost, least_members = 3.0, 96
 
     def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
         rows = np.arange(len(columns))

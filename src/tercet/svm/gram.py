@@ -77,6 +77,7 @@ class Gram:
 
     precision = Precision.DOUBLE
     is_indefinite = False  # known to be so for most rows
+    least_members = 128  # of a working set
     sizes: np.ndarray
     cost: float  # roughly, nanoseconds per value
 
@@ -130,6 +131,8 @@ class TileGram(Gram):
         self.precision, self.is_indefinite = precision, function.name == "sigmoid"
         self.rows = scaled_rows(function, matrix, centre, precision, n_jobs)
         self.cost = value_cost(self.rows)
+        if len(self.rows.indptr) and function.name != "linear":
+            self.least_members = 512  # sparse panels are slow to pack, so each should serve many
         self.sizes = function.error_sizes(self.rows.squares, terms_per_row(self.rows), precision)
         self._precise: Gram | None = None
         self._lock = threading.Lock()

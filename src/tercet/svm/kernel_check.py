@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import threadpool_limits
 
 from tercet.core import rules
 from tercet.data.containers import open_input
 from tercet.data.dataset import ingest
+from tercet.runtime.blas import serial_blas
 from tercet.runtime.threads import thread_count
 from tercet.svm.expansion import TileExpansion
 from tercet.svm.function import Precision
@@ -76,7 +76,7 @@ def check_kernel(
     if tol is None:
         tol = 1e-6 if (values.astype(np.float32) == values).all() else 1e-10
     asymmetry = float(np.abs(values - values.T).max())
-    with threadpool_limits(threads, "blas"):
+    with serial_blas():
         least, greatest = linalg.eigvalsh((values + values.T) / 2)[[0, -1]].tolist()
     symmetric = bool(asymmetry <= tol * np.abs(values).max())
     return KernelCheck(

@@ -10,7 +10,6 @@ where x is the row in the design matrix, or its line of a precomputed kernel.
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from tercet.core.estimator import Estimator
 from tercet.data.dataset import Dataset
 from tercet.data.design import Design
 from tercet.data.stored import require, require_array, require_indices
+from tercet.data.table import Table
 from tercet.runtime.threads import parallel_ranges, thread_count
 from tercet.svm.expansion import Expansion, GivenExpansion, built_in_expansion, callable_expansion
 from tercet.svm.function import KernelFunction
@@ -162,8 +162,13 @@ class KernelMachine(Estimator):
         status[self.support_] = np.where(self.at_bound_, INSIDE, ON)
         return status
 
-    @cached_property
+    @property
     def _expansion(self) -> Expansion:
+        if "exact" not in (built := self.kernel_.expansions):
+            built["exact"] = self._build_expansion()
+        return built["exact"]
+
+    def _build_expansion(self) -> Expansion:
         function, vectors, support = self.kernel_, self.support_vectors_, self.support_
         coefficients, intercepts = self.coefficients(), self.intercept_
         if function.name == "callable":
@@ -174,16 +179,11 @@ class KernelMachine(Estimator):
             vectors, coefficients = self.coef_, sparse.eye_array(len(intercepts), format="csr")
         return built_in_expansion(function, vectors, coefficients, intercepts, self.resolution_)
 
-    @cached_property
-    def _sign_expansion(self) -> Expansion:
-        return self._expansion.for_signs()
-
     def _map_decisions(
-        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+        self, table: Table, expansion: Expansion, finish: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """finish(outputs by rows) for runs of X's rows, joined along the first axis."""
-        table, design = self._table(X), self.design_
-        expansion = self._sign_expansion if signs_only else self._expansion
+        """finish(outputs by rows) for runs of the table's rows, joined along the first axis."""
+        design = self.design_
         n_jobs = 1 if self.kernel_.name == "callable" else self.n_jobs
         parts = []
         for matrix in [kernel_values(table)] if design is None else design.blocks(table, n_jobs):
@@ -220,6 +220,7 @@ class KernelMachine(Estimator):
         for attribute in "duality_gaps_", "squared_norms_":
             require_array(getattr(self, attribute), attribute, np.float64, len(self.intercept_))
         require_array(self.steps_, "steps_", np.int64, len(self.intercept_))
+        require(0 < self.resolution_ < math.inf, "resolution_ is invalid")
         require_indices(self.support_, "support_", self.shape_fit_[0])
         require((name == "callable") == callable(self.kernel), "the kernel's function is missing")
         if name == "precomputed":

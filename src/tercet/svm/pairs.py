@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.core.calibration import fit_sigmoid
+from tercet.data.dataset import Dataset
 from tercet.runtime.compiler import kernel
 from tercet.svm.solver import Problem, Solution, Solver
 
@@ -40,7 +41,7 @@ def _without(beta: np.ndarray, held: np.ndarray) -> np.ndarray:
 
 
 def calibrate(
-    solver: Solver, problem: Problem, solution: Solution, folds: np.ndarray, weights: np.ndarray
+    solver: Solver, problem: Problem, solution: Solution, data: Dataset, folds: np.ndarray
 ) -> tuple[float, float]:
     """The sigmoid of one pair, from cross-validated decision values."""
     is_positive = problem.target > 0
@@ -55,7 +56,9 @@ def calibrate(
             rest = replace(problem, lower=lower, upper=upper)
             other = solver.solve_from(rest, solution, _without(solution.beta, held), tol)
             np.copyto(scores, problem.target - other.residual + other.intercept, where=held)
-    return fit_sigmoid(scores, is_positive, weights[problem.rows])
+    weights = np.ones(len(scores)) if data.weights is None else data.weights[problem.rows]
+    # A class's doubts add up over its rivals, so each pair takes a share of Platt's one row.
+    return fit_sigmoid(scores, is_positive, weights, 1 / (data.n_classes - 1))
 
 
 @kernel
@@ -72,6 +75,15 @@ def _tally(decisions: np.ndarray, votes: np.ndarray, sums: np.ndarray) -> None:
                     sums[i, t] += decisions[pair, t]
                     sums[j, t] -= decisions[pair, t]
             pair += 1
+
+
+def may_change_winner(decisions: np.ndarray, unsure: np.ndarray, n_classes: int) -> np.ndarray:
+    """Per row: False if one class surely wins all its pairs, whatever the unsure signs are."""
+    votes = count_votes(np.ascontiguousarray(decisions), n_classes, False)
+    winners = votes.argmax(axis=1)
+    first, second = np.triu_indices(n_classes, 1)
+    at_stake = (first[:, None] == winners) | (second[:, None] == winners)
+    return (votes.max(axis=1) < n_classes - 1) | (unsure & at_stake).any(axis=0)
 
 
 def count_votes(decisions: np.ndarray, n_classes: int, break_ties: bool) -> np.ndarray:

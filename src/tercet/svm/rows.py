@@ -16,7 +16,7 @@ from tercet.svm.tiles import LANES, SPARE, Rows, Scratch
 WIDE = 8
 CELLS_PER_TASK = 1 << 18
 CACHED_BYTES = 300_000
-LARGEST_BLOCK = 2048  # the most left rows of a tile, and so the largest working set
+LARGEST_BLOCK = 2048  # the most rows of a working set, and of a pass over a tile
 PACKED_WIDTH = 32  # narrower rows spend their time on other things than dot products
 # A packed row is at most this long, so that dot products fit 32 bits, and its cells fit 16.
 LONGEST_PACKED, LARGEST_PACKED = 46000.0, 32767.0
@@ -122,7 +122,7 @@ def new_scratch(right: Rows, left_rows: int) -> Scratch:
     """Buffers for tiles of up to `left_rows` rows against any of these right rows."""
     dtype, lines, slots = right.values.dtype, right.values.shape[1], NO_INDICES
     if len(right.indptr):
-        lines = 1 + min(right.width, LANES * int(np.diff(right.indptr).max()))
+        lines = 2 + min(right.width, LANES * int(np.diff(right.indptr).max()))
         slots = np.zeros(right.width, np.int32)
     lanes = aligned_zeros((lines + 2 + left_rows + SPARE, LANES), dtype)
     return Scratch(lanes[:lines], slots, lanes[lines], lanes[lines + 1], lanes[lines + 2 :])
@@ -137,5 +137,6 @@ def value_cost(rows: Rows) -> float:
 def sources_per_pass(rows: Rows, count: int) -> int:
     """Cuts `count` left rows into equal runs that, with their tile, stay in the second cache."""
     row_bytes = rows.values.nbytes / len(rows.squares) + LANES * rows.values.itemsize
-    most = min(LARGEST_BLOCK, max(192, int(CACHED_BYTES / row_bytes)))
+    least = LARGEST_BLOCK if len(rows.indptr) else 192  # each run packs the right rows again
+    most = min(LARGEST_BLOCK, max(least, int(CACHED_BYTES / row_bytes)))
     return max(1, math.ceil(count / max(1, math.ceil(count / most))))

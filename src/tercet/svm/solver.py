@@ -37,7 +37,8 @@ MOST_FREE = 512
 MOST_STEPS, MOST_STEPS_PER_ROW = 10_000_000, 2000
 # No multiplier of a hard margin may magnify the kernel's rounding error beyond this.
 HARD_NOISE = 1e-4
-LEAST_MEMBERS, MOST_MEMBERS, WIDEST_SPREAD = 128, 512, 32
+HARD_PATIENCE = 0.2  # of the most steps: a hard margin that is no nearer by then is given up
+MOST_MEMBERS, WIDEST_SPREAD = 512, 32
 
 
 class NotSeparableError(ValueError):
@@ -96,7 +97,7 @@ class Solver:
         self.gram, self.settings, self.crew, self._report = gram, settings, crew, report
         beta, lower, upper, residual, rise, fall = np.zeros((6, capacity + WIDE))
         position, place, row = np.zeros((3, capacity), np.int64)
-        members, member_rows = np.zeros((2, min(capacity, LARGEST_BLOCK) + LANES), np.int64)
+        members, member_rows = np.zeros((2, capacity + LANES), np.int64)
         rank, histogram = np.zeros(capacity + WIDE, np.uint8), np.zeros(BINS + 1, np.int64)
         self.dual = Dual(
             *(beta, lower, upper, position),
@@ -104,7 +105,6 @@ class Solver:
             *(members, member_rows, histogram),
             epsilon=settings.epsilon,
         )
-        self._largest_block = min(LARGEST_BLOCK, int(math.sqrt(settings.most_bytes / 8)))
         self._subproblems: dict[Any, smo.Subproblem] = {}
         self._face: Face | None = None
         self._steps = self._step_limit = 0
@@ -212,6 +212,8 @@ class Solver:
                 moved, stopped = self._round(gram, size, active, (top + bottom) / 2, aim)
                 spread = _next_spread(spread, moved / size)
                 self._report(top - bottom)
+                if self.settings.is_hard:
+                    self._require_hope(problem, top - bottom)
                 spent += moved * active + size * size // 2
             elif set_aside:
                 end, before = set_aside.pop()
@@ -221,17 +223,22 @@ class Solver:
             else:
                 return self._solution(problem)
 
+    def _require_hope(self, problem: Problem, gap: float) -> None:
+        is_late = self.settings.max_iter < 0 and self._steps > HARD_PATIENCE * self._step_limit
+        if is_late and gap >= np.ptp(problem.target):
+            raise NotSeparableError
+
     def _working_set_limit(self, gram: Gram, active: int, spent: int) -> int:
         """More members mean fewer passes over the active rows, but a dearer block."""
-        if active <= self._largest_block:
-            # An indefinite kernel has many optima, and plain SMO leads to the one LIBSVM finds.
-            if gram.is_indefinite:
-                return active
-            # The rounds so far, with their overheads, cost about as much as the whole block.
-            if spent > max(0.6 / gram.cost, 0.15) * active**2:
-                return active
-        usual = min(max(LEAST_MEMBERS, int(6 * math.sqrt(active / gram.cost))), MOST_MEMBERS)
-        return max(LANES, min(self._largest_block, usual - usual % LANES))
+        room = int(math.sqrt(self.settings.most_bytes / np.dtype(gram.precision.dtype).itemsize))
+        # An indefinite kernel has many optima, and plain SMO leads to the one that LIBSVM finds.
+        if gram.is_indefinite and active <= room:
+            return active
+        # The rounds so far, with their overheads, cost about as much as the whole block would.
+        if active <= min(room, LARGEST_BLOCK) and spent > max(0.6 / gram.cost, 0.15) * active**2:
+            return active
+        usual = min(max(gram.least_members, int(6 * math.sqrt(active / gram.cost))), MOST_MEMBERS)
+        return max(LANES, min(room, usual - usual % LANES))
 
     def _round(
         self, gram: Gram, size: int, active: int, middle: float, aim: float

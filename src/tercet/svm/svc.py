@@ -1,5 +1,6 @@
 """The kernel support vector classifier."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,16 @@ from tercet.core.links import probabilities
 from tercet.data.dataset import Dataset
 from tercet.data.folds import assign_folds
 from tercet.data.stored import require, require_array
+from tercet.svm.expansion import Expansion
 from tercet.svm.machine import KernelMachine
-from tercet.svm.pairs import FOLDS, calibrate, class_pairs, count_votes, pair_problem
+from tercet.svm.pairs import (
+    FOLDS,
+    calibrate,
+    class_pairs,
+    count_votes,
+    may_change_winner,
+    pair_problem,
+)
 from tercet.svm.solver import NotSeparableError, Problem, Solution, Solver
 
 
@@ -100,9 +109,9 @@ class SVC(KernelMachine, Classifier):
             self._forget(["classes_"])
             self._describe(data)
         self.class_weight_ = factors[factors > 0]
-        embedding, weights = self._embed(data), data.row_weights()
+        embedding = self._embed(data)
         members = [np.flatnonzero(data.y == label) for label in range(data.n_classes)]
-        pairs, bounds = class_pairs(data.n_classes), self.C * weights
+        pairs, bounds = class_pairs(data.n_classes), self.C * data.row_weights()
         folds = assign_folds(data, FOLDS, self._seed()) if self.probability else None
 
         def fit_pair(solver: Solver, index: int) -> tuple[Problem, Solution, Any]:
@@ -113,12 +122,12 @@ class SVC(KernelMachine, Classifier):
             except NotSeparableError:
                 first, second = self.classes_[[i, j]].tolist()
                 raise NotSeparableError(
-                    f"Classes {first!r} and {second!r} are not separable with this kernel, as far "
-                    "as float64 can tell, so there is no hard margin: use a finite C"
+                    f"Classes {first!r} and {second!r} are not separable with this kernel, or only "
+                    "by a margin too thin to find, so there is no hard margin: use a finite C"
                 ) from None
             if folds is None:
                 return problem, solution, None
-            return problem, solution, calibrate(solver, problem, solution, folds, weights)
+            return problem, solution, calibrate(solver, problem, solution, data, folds)
 
         sizes = [len(members[i]) + len(members[j]) for i, j in pairs]
         training = self._training(embedding, 0, deadline)
@@ -178,10 +187,17 @@ class SVC(KernelMachine, Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores that agree with `predict`: per row, per row and class, or per row and pair."""
-        self._require_fitted()
-        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
-            return self._map_decisions(X, lambda decisions: self._pair_scores(decisions).T)
-        return self._map_decisions(X, self._class_scores)
+        table, by_pair = self._table(X), self.decision_function_shape == "ovo"
+        if by_pair and len(self.classes_) > 2:
+            return self._map_decisions(table, self._expansion, lambda d: self._pair_scores(d).T)
+        return self._map_decisions(table, self._expansion, self._class_scores)
+
+    @property
+    def _voting_expansion(self) -> Expansion:
+        if "voting" not in (built := self.kernel_.expansions):
+            matters = partial(may_change_winner, n_classes=len(self.classes_))
+            built["voting"] = self._expansion.screened(matters)
+        return built["voting"]
 
     def predict(self, X: Any) -> np.ndarray:
         """The class that wins the most pairs, or the likeliest if probabilities were fitted."""
@@ -192,18 +208,20 @@ class SVC(KernelMachine, Classifier):
                 return probabilities(scores).argmax(axis=1)
             return scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
 
-        self._require_fitted()
-        signs_only = self.sigmoids_ is None and not self.break_ties
-        positions = self._map_decisions(X, winners, signs_only)
-        return self.classes_[positions]
+        table = self._table(X)
+        by_signs = self.sigmoids_ is None and not self.break_ties
+        expansion = self._voting_expansion if by_signs else self._expansion
+        return self.classes_[self._map_decisions(table, expansion, winners)]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows by classes."""
-        self._require_fitted()
+        table = self._table(X)
         if self.sigmoids_ is None:
             raise ValueError("This SVC was fitted with probability=False: fit it again")
-        return self._map_decisions(X, lambda values: probabilities(self._class_scores(values)))
+        return self._map_decisions(
+            table, self._expansion, lambda d: probabilities(self._class_scores(d))
+        )
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:

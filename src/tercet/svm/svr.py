@@ -75,8 +75,8 @@ class SVR(KernelMachine, Regressor):
             [solution] = training.run(lambda solver, _: solver.solve(problem), [len(target)], "SVR")
         except NotSeparableError:
             raise NotSeparableError(
-                "No function of this kernel comes within epsilon of every target, as far as "
-                "float64 can tell: use a finite C or a larger epsilon"
+                "No function of this kernel was found that comes within epsilon of every target: "
+                "use a finite C or a larger epsilon"
             ) from None
         support = np.flatnonzero(solution.beta)
         self._keep(embedding, [problem], [solution], support, solution.beta[None, support])
@@ -95,7 +95,7 @@ class SVR(KernelMachine, Regressor):
         return np.array([len(self.support_)], np.int32)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._map_decisions(X, lambda decisions: decisions[0])
+        return self._map_decisions(self._table(X), self._expansion, lambda decisions: decisions[0])
 
     def check_state(self) -> None:
         super().check_state()

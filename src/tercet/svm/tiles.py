@@ -89,20 +89,26 @@ def _pack_dense(rows: Rows, ids: np.ndarray, start: int, panel: np.ndarray) -> N
 
 
 @helper
-def _pack_sparse(rows: Rows, ids: np.ndarray, start: int, scratch: Scratch, clear: bool) -> None:
+def _pack_sparse(rows: Rows, ids: np.ndarray, start: int, scratch: Scratch) -> None:
     slots, panel, used = scratch.slots, scratch.panel, 0
+    zero = simd.load(panel, 0, LANES)
     for lane in range(LANES):
         row = _at(ids, start + lane)
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-            feature = rows.indices[entry]
-            if clear:
-                slots[feature] = 0
-                continue
-            if slots[feature] == 0:
-                used += 1
-                slots[feature] = used
-                simd.store(panel, (used, 0), simd.load(panel, 0, LANES))
-            panel[slots[feature], lane] = rows.values[0, entry]
+            # The next free line is cleared whether or not it is needed, to save a branch.
+            simd.store(panel, (used + 1) * LANES, zero)
+            slot = np.int64(slots[rows.indices[entry]])
+            used += slot == 0
+            slots[rows.indices[entry]] = slot = simd.select(slot == 0, used, slot)
+            panel[slot, lane] = rows.values[0, entry]
+
+
+@helper
+def _clear_slots(rows: Rows, ids: np.ndarray, start: int, slots: np.ndarray) -> None:
+    for lane in range(LANES):
+        row = _at(ids, start + lane)
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            slots[rows.indices[entry]] = 0
 
 
 @inline
@@ -248,7 +254,7 @@ def _fill_tile(
         scratch.offsets[lane] = right.offsets[row]
         scratch.units[lane] = right.units[row] if is_packed else 1
     if is_sparse:
-        _pack_sparse(right, right_ids, start, scratch, False)
+        _pack_sparse(right, right_ids, start, scratch)
     else:
         _pack_dense(right, right_ids, start, scratch.panel)
     for strip in range(first, len(left_ids), STRIP):
@@ -261,7 +267,7 @@ def _fill_tile(
             _dense_dots(left, left_ids, strip, stop, scratch)
         _apply(formula, scratch.tile, strip, stop)
     if is_sparse:
-        _pack_sparse(right, right_ids, start, scratch, True)
+        _clear_slots(right, right_ids, start, scratch.slots)
 
 
 @kernel
