@@ -24,17 +24,20 @@ def plain_settings(n_rows: int) -> dict[str, Any]:
 
 def tuned_settings(n_rows: int, n_classes: int) -> dict[str, Any]:
     """For rounds found by early stopping: slow learning, with chance in every tree."""
-    rows_times_trees = n_rows * (n_classes if n_classes > 2 else 1)
+    trees_per_round = n_classes if n_classes > 2 else 1
+    # Larger problems learn faster, which keeps their time in proportion.
+    rate = 0.03 * math.sqrt(n_rows * trees_per_round / 5000)
     return {
-        # Larger problems learn faster, which keeps their time in proportion.
-        "learning_rate": round(min(0.2, max(0.03, 0.03 * (rows_times_trees / 8000) ** (1 / 3))), 3),
+        "learning_rate": round(min(max(rate, 0.03), 0.12), 3),
         "max_leaf_nodes": max(8, min(255, round(0.4 * math.sqrt(n_rows)))),
         "min_samples_leaf": 1 if n_rows < 100 else 3,
-        "reg_lambda": 1.0 if n_rows < 100 else 4.0,
+        "reg_lambda": 1.0
+        if n_rows < 100
+        else max(0.5, 4 / trees_per_round),  # classes share the Hessian
         "subsample": 0.8,
         "colsample_bytree": 1.0,
-        "colsample_bynode": 0.4,
-        "random_thresholds": 0.6,
+        "colsample_bynode": 0.45,
+        "random_thresholds": 0.5,
         "max_native_levels": 16,
     }
 
