@@ -15,7 +15,8 @@ from scipy import sparse
 
 from tercet.data.cells import Cells, read_feature
 from tercet.data.dataset import Dataset
-from tercet.data.moments import Moments, Reduce, feature_moments
+from tercet.data.moments import Moments, feature_moments
+from tercet.data.reduce import Reduce
 from tercet.data.schema import Schema
 from tercet.data.stored import Stored, require, require_array, require_indices
 from tercet.data.table import Table

@@ -1,19 +1,17 @@
 """The weighted mean and variance of every feature, in one pass, on one machine or several."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.cells import Cells, read_feature
+from tercet.data.cells import Cells
+from tercet.data.quads import QUAD, read_quad
+from tercet.data.reduce import Reduce, summed
 from tercet.data.table import NO_FLOATS, Table
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.structs import Struct
 from tercet.runtime.threads import parallel_ranges
-
-# Adds a float64 or int64 array, in place, across all the workers of a fit. None: one machine.
-Reduce = Callable[[np.ndarray], object] | None
 
 LANES, BLOCK = 8, 128
 CELLS_PER_TASK = 1 << 20
@@ -33,13 +31,6 @@ class Moments:
 class _Rows(Struct):
     cells: Cells
     weights: np.ndarray  # empty: all 1
-
-
-def summed(values: np.ndarray, reduce: Reduce) -> np.ndarray:
-    """`values`, added up over all workers."""
-    if reduce is not None:
-        reduce(values)
-    return values
 
 
 @helper
@@ -66,16 +57,19 @@ def _add_block(values: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Non
 
 @kernel
 def _sum_dense(rows: _Rows, start: int, stop: int, scratch: np.ndarray, sums: np.ndarray) -> None:
-    values, weights = scratch[0], scratch[1]
+    weights = scratch[QUAD]
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
         for i in range(count):
             weights[i] = rows.weights[first + i] if len(rows.weights) else 1.0
         for i in range(count, BLOCK):
-            values[i], weights[i] = np.nan, 0.0
+            weights[i] = 0.0
+            for j in range(QUAD):
+                scratch[j, i] = np.nan
         for feature in range(len(sums)):
-            read_feature(rows.cells, feature, first, count, values)
-            _add_block(values, weights, sums[feature])
+            if feature % QUAD == 0:
+                read_quad(rows.cells, feature, first, count, scratch)
+            _add_block(scratch[feature % QUAD], weights, sums[feature])
 
 
 @kernel
@@ -108,7 +102,7 @@ def _group_sums(table: Table, weights: np.ndarray | None, n_jobs: int | None) ->
         if table.is_sparse:
             _sum_sparse(rows, start, stop, sums)
         else:
-            _sum_dense(rows, start, stop, np.empty((2, BLOCK)), sums)
+            _sum_dense(rows, start, stop, np.empty((QUAD + 1, BLOCK)), sums)
         return sums
 
     step = max(4 * BLOCK, CELLS_PER_TASK // table.n_features)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tercet.core.links import probabilities
-from tercet.data.moments import summed
+from tercet.data.reduce import summed
 from tercet.linear.objective import Objective, Point
 from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled
@@ -81,12 +81,12 @@ def loss_hessian(
     roots = np.sqrt(weights / chances)
 
     def products(chunk: np.ndarray, where: slice) -> np.ndarray:
-        shares = np.ascontiguousarray(probabilities(chunk.T @ theta).T) * roots[where]
         total = np.zeros((theta.size, theta.size))
         for start in range(0, chunk.shape[1], 512):
             check_cancelled()
             part = slice(start, start + 512)
-            spread = (chunk[:, None, part] * shares[:, part]).reshape(theta.size, -1)
+            shares = probabilities(chunk[:, part].T @ theta).T * roots[where][part]
+            spread = (chunk[:, None, part] * np.ascontiguousarray(shares)).reshape(theta.size, -1)
             total -= spread @ spread.T
         return total
 
@@ -135,6 +135,12 @@ class Curvature:
         size = max(rows_per_unknown * unknowns, int(self.pass_cost / per_row / 2))
         size = n_rows if 1.5 * size > n_rows else size
         return size, size * per_row + 0.015 * unknowns**3
+
+    def distrust(self) -> None:
+        """The sample may have missed rows that matter: take more next time."""
+        size, cost = self._whole
+        if size < self.objective.rows.n_total:
+            self._whole = 2 * size, 1.3 * cost
 
     def update(self, point: Point, insist: bool = False) -> bool:
         """Makes a new estimate if one is due. `insist` asks for a matrix, whatever it costs."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from tercet.data.moments import summed
+from tercet.data.reduce import summed
 from tercet.linear.objective import Objective, Point
 from tercet.linear.rows import Rows
 from tercet.runtime.threads import check_cancelled

@@ -88,6 +88,8 @@ def minimise_with_lasso(objective: Objective, limits: Limits, start: np.ndarray)
         if n_iter >= limits.max_iter or limits.is_late(objective.rows):
             return Solution(point.theta, n_iter, False)
         found = search_line(objective, point, slope, step, signs)
+        if has_model and n_iter % 4 == 3:  # an exact model would have converged by about now
+            curvature.distrust()
         if found is None:
             if not (objective.use_float64() or history):
                 return Solution(point.theta, n_iter, has_stalled_close(objective, point, -slope))

@@ -3,6 +3,8 @@
 The penalty is (1 - l1_ratio) |w|^2 / 2 + l1_ratio * sum |w|.
 """
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,18 @@ from scipy.special import log_expit, log_softmax
 from tercet.core.links import probabilities
 from tercet.core.rules import NONE, number, one_of
 from tercet.data.dataset import Dataset
-from tercet.data.moments import Reduce
+from tercet.data.reduce import Reduce
+from tercet.data.stored import require
 from tercet.linear.descent import Solution
+from tercet.linear.inference import (
+    LARGEST_SUMMARY,
+    Inference,
+    SeparationWarning,
+    Summary,
+    infer,
+    joined,
+    summarise,
+)
 from tercet.linear.losses import LOGISTIC
 from tercet.linear.model import FLOAT32_TOL, NO_SOLVER, SHARED_RULES, LinearClassifier
 from tercet.linear.newton import minimise
@@ -124,24 +136,49 @@ class LogisticRegression(LinearClassifier):
         )
         rows, penalty = problem.rows, problem.penalty(strength, l1_ratio)
         start = self._warm_start(rows)
+        n_outputs = data.n_classes if self._is_softmax else 1
+        infers = not strength and rows.width * n_outputs <= LARGEST_SUMMARY
+        inferences: dict[int, Inference] = {}
+
+        def solve(k: int) -> Solution:
+            targets = data.y if self._is_softmax else data.y == k
+            objective = Objective(rows, loss_on(rows, LOGISTIC, targets, n_outputs), penalty)
+            own = start if start is None or start.shape[1] == n_outputs else start[:, [k]]
+            solution = minimise(objective, replace(limits, tol=max(self.tol, 1e-4 * infers)), own)
+            if not (infers and solution.converged):
+                return solution
+            theta, inferences[k] = infer(problem, objective, solution.theta, limits)
+            return replace(solution, theta=theta)
+
         with self._limits(deadline) as limits:
-
-            def against_rest(rows: Rows, k: int) -> Solution:
-                objective = Objective(rows, loss_on(rows, LOGISTIC, data.y == k), penalty)
-                own = None if start is None else start[:, [min(k, start.shape[1] - 1)]]
-                return minimise(objective, limits, own)
-
-            if self._is_softmax:
-                loss = loss_on(rows, LOGISTIC, data.y, data.n_classes)
-                solutions = [minimise(Objective(rows, loss, penalty), limits, start)]
-            else:
-                solutions = self._each_against_rest(rows, against_rest)
-        self.design_ = problem.design
-        self._keep(rows, np.hstack([solution.theta for solution in solutions]))
+            solutions = [solve(0)] if self._is_softmax else self._each_against_rest(rows, solve)
+        self._keep(problem, solutions, deadline)
         if self._is_softmax:
             self.intercept_ -= self.intercept_.mean()
-        self.n_iter_ = np.array([solution.n_iter for solution in solutions], np.int32)
-        self._warn_if_short(solutions, deadline)
+        is_whole = len(inferences) == len(solutions)
+        self.inference_ = joined([inferences[k] for k in sorted(inferences)]) if is_whole else None
+        if self.inference_ and self.inference_.separated:
+            warnings.warn(
+                "The classes are separated, so without a penalty the coefficients have no finite "
+                "best value: set a finite C",
+                SeparationWarning,
+                stacklevel=2,
+            )
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Coefficients with standard errors, p-values and intervals, for an unpenalised fit."""
+        self._require_fitted()
+        number(0, 1, "()").check("level", level)
+        if self.inference_ is None:
+            raise ValueError(
+                "summary() needs a converged fit without a penalty (penalty=None or C=inf), of at "
+                f"most {LARGEST_SUMMARY} coefficients"
+            )
+        return summarise(self.inference_, self.design_.names, self.classes_, level)
+
+    def check_state(self) -> None:
+        super().check_state()
+        require(isinstance(self.inference_, Inference | None), "inference_ has the wrong type")
 
     def _warm_start(self, rows: Rows) -> np.ndarray | None:
         if not hasattr(self, "coef_") or self.coef_.shape[1] + 1 != rows.width:

@@ -15,10 +15,11 @@ from tercet.core.progress import progress
 from tercet.core.rules import FLAG, NOT_NEGATIVE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.design import Design
-from tercet.data.moments import Reduce, summed
+from tercet.data.reduce import Reduce, summed
 from tercet.data.stored import require, require_array
 from tercet.data.table import Table
 from tercet.linear.descent import Limits, Solution
+from tercet.linear.problem import Problem
 from tercet.linear.rows import Rows
 from tercet.runtime.blas import serial_blas
 from tercet.runtime.threads import parallel_map, parallel_ranges
@@ -35,9 +36,7 @@ NO_SOLVER = "leave it out: the method is chosen from the data and the penalty"
 
 
 def _product(matrix: Any, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    if sparse.issparse(matrix):
-        return matrix @ coef
-    if matrix.size * coef.shape[1] < 4096:  # BLAS starts no thread for so little
+    if sparse.issparse(matrix) or matrix.size * coef.shape[1] < 4096:  # too little for BLAS threads
         return matrix @ coef
     out = np.empty((len(matrix), coef.shape[1]))
 
@@ -64,6 +63,12 @@ class LinearModel(Estimator):
     design_: Design
     coef_: np.ndarray
     intercept_: Any
+    n_iter_: Any
+    tol: float
+    max_iter: int
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool | int
 
     def fit_dataset(  # type: ignore[override]
         self, data: Dataset, reduce: Reduce = None, deadline: float | None = None
@@ -112,6 +117,8 @@ class LinearModel(Estimator):
 class LinearClassifier(LinearModel, Classifier):
     """One score for two classes, else one for each class."""
 
+    class_weight: Any
+
     def _prepare(self, data: Dataset) -> Dataset:
         return data if isinstance(self.class_weight, str) else super()._prepare(data)
 
@@ -125,18 +132,20 @@ class LinearClassifier(LinearModel, Classifier):
         factors = totals.sum() / (len(totals) * totals)
         return replace(data, weights=data.row_weights() * factors[data.y])
 
-    def _each_against_rest(
-        self, rows: Rows, solve: Callable[[Rows, int], Solution]
-    ) -> list[Solution]:
-        """solve(rows, k) for each class k that has a score."""
+    def _each_against_rest(self, rows: Rows, solve: Callable[[int], Solution]) -> list[Solution]:
+        """solve(k) for each class k that has a score."""
         if len(self.classes_) == 2:
-            return [solve(rows, 1)]
+            return [solve(1)]
         rows.share()
         n_jobs = self.n_jobs if rows.reduce is None else 1  # workers must reduce in one order
-        return parallel_map(lambda k: solve(rows, k), range(len(self.classes_)), n_jobs)
+        return parallel_map(solve, range(len(self.classes_)), n_jobs)
 
-    def _keep(self, rows: Rows, theta: np.ndarray) -> None:
-        coef = rows.unscaled(theta) + 0.0  # no negative zeros
+    def _keep(self, problem: Problem, solutions: list[Solution], deadline: float | None) -> None:
+        self._warn_if_short(solutions, deadline)
+        theta = np.hstack([solution.theta for solution in solutions])
+        coef = problem.rows.unscaled(theta) + 0.0  # no negative zeros
+        self.design_ = problem.design
+        self.n_iter_ = np.array([solution.n_iter for solution in solutions], np.int32)
         self.coef_, self.intercept_ = np.ascontiguousarray(coef[:-1].T), coef[-1].copy()
 
     def decision_function(self, X: Any) -> np.ndarray:

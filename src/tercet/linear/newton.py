@@ -42,7 +42,7 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
                 point = objective.at(point.theta)
         step = -memory.solve(point.gradient, curvature.solve, rescale=not curvature.is_whole)
         slope = float(np.vdot(point.gradient, step))
-        # The longer an estimate has been in use, the slower the progress, and the less it is trusted.
+        # An estimate that has been in use for long means slow progress: trust it less.
         gap = -slope / 2 * (1 + age / 2)
         if is_close(objective, point, gap, limits.tol):
             if curvature.is_diagonal and len(step) <= ALWAYS_AFFORDABLE:
@@ -51,7 +51,10 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
             return Solution(point.theta + step * (curvature.is_whole and age == 0), n_iter, True)
         if n_iter >= limits.max_iter or limits.is_late(objective.rows):
             return Solution(point.theta, n_iter, False)
+        before = objective.n_passes
         found = search_line(objective, point, slope, step)
+        if age == 0 and curvature.is_whole and objective.n_passes > before + 1:
+            curvature.distrust()
         if found is None:
             if not (objective.use_float64() or memory.pairs):
                 return Solution(point.theta, n_iter, has_stalled_close(objective, point, gap))

@@ -43,11 +43,12 @@ class Objective:
 
     def at(self, theta: np.ndarray) -> Point:
         value, gradient, curvature = self._sweep(self.loss, theta)
-        shrinking = self.penalty.ridge * theta
-        gradient += shrinking
+        gradient += self.penalty.ridge * theta
         self.n_passes += 1
-        value += np.vdot(shrinking, theta) / 2 + self.lasso_change(0.0, theta)
-        return Point(theta, value, gradient, curvature)
+        return Point(theta, value + self.penalty_at(theta), gradient, curvature)
+
+    def penalty_at(self, theta: np.ndarray) -> float:
+        return float(np.vdot(self.penalty.ridge * theta, theta)) / 2 + self.lasso_change(0.0, theta)
 
     def lasso_change(self, old: np.ndarray | float, new: np.ndarray) -> float:
         weights = self.penalty.lasso

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.cells import Cells, read_feature
+from tercet.data.cells import Cells
+from tercet.data.quads import QUAD, read_quad
 from tercet.linear.losses import TILE, Loss, scores_to_slopes
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline, kernel
@@ -42,24 +43,27 @@ def pack(cells: Cells, scaling: Scaling, start: int, stop: int, values: Any, til
         count = min(TILE, stop - first)
         tile, at = divmod(first - start, tiles.shape[2])
         for j in range(last):
-            read_feature(cells, j, first, count, values)
+            if j % QUAD == 0:
+                read_quad(cells, j, first, count, values)
+            centre, factor = scaling.centre[j], scaling.factor[j]
             for i in range(0, TILE, 8):
-                scaled = (simd.load(values, i, 8) - scaling.centre[j]) * scaling.factor[j]
-                kept = simd.select(simd.iota(8) < count - i, scaled, 0)
-                simd.store(tiles, (tile, j, at + i), simd.convert(kept, tiles.dtype.type))
+                scaled = (simd.load(values, (j % QUAD, i), 8) - centre) * factor
+                simd.store(tiles, (tile, j, at + i), simd.convert(scaled, tiles.dtype.type))
+            for i in range(count, TILE):
+                tiles[tile, j, at + i] = 0
         for i in range(TILE):
             tiles[tile, last, at + i] = scaling.factor[last] if i < count else 0.0
 
 
 @inline
-def _zeros(array: np.ndarray, n_bytes: Any) -> Any:
-    """A vector of the array's dtype that is as long as the byte vector `n_bytes`."""
-    return simd.reinterpret(n_bytes, array.dtype.type)
+def _as_floats(array: np.ndarray, bits: Any) -> Any:
+    """The same bits in the array's dtype, so that float32 and float64 fill the same registers."""
+    return simd.reinterpret(bits, array.dtype.type)
 
 
 @inline
 def _score_one(tile: np.ndarray, coef: np.ndarray, k: int, scores: np.ndarray) -> None:
-    zero = _zeros(tile, simd.splat(np.int8(0), 256))
+    zero = _as_floats(tile, simd.splat(np.int8(0), 256))
     for at in range(0, TILE, 256 // tile.itemsize):
         total = zero
         for j in range(len(tile)):
@@ -69,7 +73,7 @@ def _score_one(tile: np.ndarray, coef: np.ndarray, k: int, scores: np.ndarray) -
 
 @inline
 def _score_three(tile: np.ndarray, coef: np.ndarray, k: int, scores: np.ndarray) -> None:
-    zero = _zeros(tile, simd.splat(np.int8(0), 128))
+    zero = _as_floats(tile, simd.splat(np.int8(0), 128))
     for at in range(0, TILE, 128 // tile.itemsize):
         a = b = c = zero
         for j in range(len(tile)):
@@ -83,19 +87,42 @@ def _score_three(tile: np.ndarray, coef: np.ndarray, k: int, scores: np.ndarray)
 
 
 @inline
+def _quarters(vector: Any, array: np.ndarray) -> tuple[Any, Any, Any, Any]:
+    """The four quarters of a vector of eight registers."""
+    words = simd.reinterpret(vector, np.int64)
+    return (
+        _as_floats(array, simd.take_lanes(words, 0, 1, 8)),
+        _as_floats(array, simd.take_lanes(words, 8, 1, 8)),
+        _as_floats(array, simd.take_lanes(words, 16, 1, 8)),
+        _as_floats(array, simd.take_lanes(words, 24, 1, 8)),
+    )
+
+
+@inline
+def _fold(first: Any, second: Any, array: np.ndarray) -> Any:
+    """The products of two vectors of eight registers, added up into one register."""
+    x, y = _quarters(first, array), _quarters(second, array)
+    total = simd.multiply_add(x[1], y[1], x[0] * y[0])
+    total = simd.multiply_add(x[3], y[3], simd.multiply_add(x[2], y[2], total))
+    words = simd.reinterpret(total, np.int64)
+    low, high = simd.take_lanes(words, 0, 1, 4), simd.take_lanes(words, 4, 1, 4)
+    return _as_floats(array, low) + _as_floats(array, high)
+
+
+@inline
 def _add_gradient(tiles: np.ndarray, t: int, slopes: np.ndarray, partial: np.ndarray) -> None:
     """partial[j, k] += feature j times slope k, lane by lane. Also fetches the next tile."""
-    zero = _zeros(tiles, simd.splat(np.int8(0), REGISTER_BYTES))
+    zero = _as_floats(tiles, simd.splat(np.int8(0), REGISTER_BYTES))
+    long = _as_floats(tiles, simd.splat(np.int8(0), 256))
     lanes = REGISTER_BYTES // tiles.itemsize
     for j in range(tiles.shape[1]):
         for at in range(0, TILE, 2 * lanes):
             simd.prefetch(tiles, (t + 1, j, at))
-        for k in range(len(slopes)):
-            total = simd.load(partial, (j, k, 0), zero)
-            for at in range(0, TILE, lanes):
-                x = simd.load(tiles, (t, j, at), zero)
-                total = simd.multiply_add(x, simd.load(slopes, (k, at), zero), total)
-            simd.store(partial, (j, k, 0), total)
+        for at in range(0, TILE, 8 * lanes):
+            x = simd.load(tiles, (t, j, at), long)
+            for k in range(len(slopes)):
+                products = _fold(x, simd.load(slopes, (k, at), long), tiles)
+                simd.store(partial, (j, k, 0), simd.load(partial, (j, k, 0), zero) + products)
 
 
 @kernel
@@ -113,7 +140,7 @@ def dense_pass(
         added = scores_to_slopes(loss, start + t * TILE, scores, scratch.notes)
         value, curvature = value + added[0], curvature + added[1]
         _add_gradient(tiles, t, scores, partial)
-    zero = _zeros(tiles, simd.splat(np.int8(0), REGISTER_BYTES))
+    zero = _as_floats(tiles, simd.splat(np.int8(0), REGISTER_BYTES))
     for j in range(len(coef)):
         for k in range(len(scores)):
             sums[j * len(scores) + k] += simd.sum_lanes(simd.load(partial, (j, k, 0), zero))

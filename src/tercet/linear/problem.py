@@ -1,13 +1,15 @@
 """From a dataset to a solver's rows and penalty."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tercet.data.dataset import Dataset
 from tercet.data.design import Design, design_from
-from tercet.data.moments import Moments, Reduce, feature_moments, summed
+from tercet.data.moments import Moments, feature_moments
+from tercet.data.reduce import Reduce, summed
 from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.linear.newton import is_tall
@@ -25,6 +27,11 @@ class Problem:
     rows: Rows
     mean_weight: float
     penalised: np.ndarray  # per feature: the penalty sees its scaled coefficient times this
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """The scaled features' products, summed over the rows without their weights."""
+        return self.rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T)
 
     def penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:
         """strength * ((1 - l1_ratio) * |w|^2 / 2 + l1_ratio * sum |w|), beside the summed loss."""
@@ -62,7 +69,7 @@ def pose(
     """`standardize` changes only the penalty, so coefficients are in the units of the design."""
     design, table, moments = _design_table(data, reduce, n_jobs)
     cells = table.values.nnz if table.is_sparse else table.n_rows * table.n_features
-    n_total, n_stored = summed(np.array([table.n_rows, cells], np.int64), reduce).tolist()
+    n_total, n_stored = map(int, summed(np.array([table.n_rows, cells]), reduce))
     mean_weight = moments.total / n_total
     deviation = np.sqrt(moments.variance)
     # Centring moves weight into the intercept, so it must be free, or penalised where it then is.

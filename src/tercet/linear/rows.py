@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tercet.data.moments import Reduce, summed
+from tercet.data.quads import QUAD
+from tercet.data.reduce import Reduce, summed
 from tercet.data.table import Table
 from tercet.linear import passes
 from tercet.linear.losses import TILE, Loss
@@ -91,8 +92,15 @@ class Rows:
         theta[-1] += self.scaling.centre @ coef[:-1]
         return theta / np.where(factor > 0, factor, np.inf)[:, None]
 
+    def scores(self, theta: np.ndarray) -> np.ndarray:
+        """This worker's rows times one column of scaled coefficients."""
+        if self.table.is_sparse:
+            coef = self.unscaled(theta)[:, 0]
+            return self.table.values @ coef[:-1] + coef[-1]
+        return (theta[:, 0] @ self.tiles).ravel()[: self.table.n_rows]
+
     def _pack(self, table: Table, start: int, stop: int, tiles: np.ndarray) -> None:
-        passes.pack(table.cells, self.scaling, start, stop, np.zeros(TILE), tiles)
+        passes.pack(table.cells, self.scaling, start, stop, np.zeros((QUAD, TILE)), tiles)
 
     @cached_property
     def tiles(self) -> np.ndarray:

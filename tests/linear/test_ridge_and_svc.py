@@ -1,0 +1,109 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.base import clone
+
+from tercet import LinearSVC, LogisticRegression, Ridge
+
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::UserWarning")]
+
+
+def table(n_rows, width, density=1.0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(0.3, 1, (n_rows, width)) * (rng.random((n_rows, width)) < density)
+    X /= np.sqrt(width * density)
+    y = X @ rng.normal(size=width) + rng.normal(size=n_rows) / 2
+    return sparse.csr_matrix(X) if density < 1 else X, y, rng.random(n_rows) + 0.5
+
+
+@pytest.mark.parametrize("shape", [(300, 6), (40, 700), (300, 9, 0.5), (900, 1500, 0.01)], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_matches_scikit_learn(shape, fit_intercept):
+    X, y, weights = table(*shape)
+    ours = Ridge(2.0, fit_intercept=fit_intercept, tol=1e-9).fit(X, y, weights)
+    theirs = linear_model.Ridge(2.0, fit_intercept=fit_intercept, tol=1e-12).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-6)
+
+
+def test_least_squares_shares_a_coefficient_between_copies():
+    x = np.arange(20.0)
+    model = Ridge(0).fit(np.c_[x, x, 0 * x], 4 * x + 1)
+    np.testing.assert_allclose([*model.coef_, model.intercept_], [2, 2, 0, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(400, 6), (60, 300), (400, 600, 0.02)], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"intercept_scaling": 5}, {"fit_intercept": False}],
+    ids=str,
+)
+def test_linear_svc_reaches_liblinears_objective(shape, options):
+    X, y, weights = table(*shape)
+
+    def objective(model):
+        w = np.append(model.coef_, model.intercept_ / model.intercept_scaling)
+        shortfall = np.maximum(1 - np.sign(y) * model.decision_function(X), 0)
+        loss = 2 * weights @ shortfall ** (1 if model.loss == "hinge" else 2)
+        return loss + (np.abs(w).sum() if model.penalty == "l1" else w @ w / 2)
+
+    ours = LinearSVC(C=2, **options).fit(X, y > 0, weights)
+    theirs = svm.LinearSVC(C=2, tol=1e-6, max_iter=10**6, random_state=0, **options)
+    assert objective(ours) == pytest.approx(objective(theirs.fit(X, y > 0, weights)), rel=5e-5)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_linear_svc_does_not_mind_a_huge_column(loss):
+    X, y, _ = table(60, 4)
+    plain = LinearSVC(loss=loss).fit(X, y > 0).score(X, y > 0)
+    X[:, 0] *= 1e6
+    assert LinearSVC(loss=loss).fit(X, y > 0).score(X, y > 0) >= plain - 0.05
+
+
+def fit_on_shards(model, data, shards):
+    """Each shard's model, from threads that add their arrays up at a barrier."""
+    barrier, posted = threading.Barrier(len(shards), timeout=60), {}
+
+    def work(index):
+        def reduce(array):
+            posted[index] = array.copy()
+            barrier.wait()
+            array[...] = sum(posted[other] for other in range(len(shards)))
+            barrier.wait()
+
+        rows = shards[index]
+        try:
+            shard = replace(data, table=data.table.take(rows), y=data.y[rows])
+            return clone(model).fit_dataset(shard, reduce)
+        except Exception:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(len(shards)) as pool:
+        return list(pool.map(work, range(len(shards))))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(standardize=True),
+        LogisticRegression(class_weight="balanced", tol=1e-9),
+        LogisticRegression(multi_class="ovr", l1_ratio=0.5, tol=1e-9),
+        LogisticRegression(penalty=None),
+        LinearSVC(tol=1e-9),
+    ],
+    ids=str,
+)
+def test_sorted_uneven_and_empty_shards_give_the_same_model(model):
+    X, y, _ = table(3000, 12)
+    X[:40, 2] = np.nan
+    data = model._ingest(X, np.digitize(y, [-0.5, 0.5]), None)
+    fitted = fit_on_shards(model, data, np.split(np.argsort(y), [500, 500]))
+    np.testing.assert_allclose(fitted[0].coef_, clone(model).fit_dataset(data).coef_, atol=1e-6)
+    for other in fitted[1:]:
+        np.testing.assert_array_equal(other.coef_, fitted[0].coef_)
