@@ -76,16 +76,30 @@ def _f1(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> float:
     return np.mean(2 * right[counted] / (true + guessed)[counted]) if counted.any() else np.nan
 
 
-def _ranking(function: str, y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> float:
-    """Of the second of two classes, or the mean over each class against the rest."""
-    from sklearn import metrics
+def _roc_auc(hits: np.ndarray, misses: np.ndarray) -> float:
+    return (np.diff(misses) * (hits[1:] + hits[:-1])).sum() / (2 * hits[-1] * misses[-1])
 
-    present = np.flatnonzero(np.bincount(y))
+
+def _average_precision(hits: np.ndarray, misses: np.ndarray) -> float:
+    return (np.diff(hits) * hits[1:] / (hits + misses)[1:]).sum() / hits[-1]
+
+
+def _ranking(area: Any, y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> float:
+    """Of the second of two classes, or the mean over each class against the rest.
+
+    `area` gets the weight of the rows in and out of the class, above each threshold in turn.
+    """
+    present, areas = np.flatnonzero(np.bincount(y)), []
     if len(present) < 2:
         return np.nan
-    score = partial(getattr(metrics, function), sample_weight=weights)
-    scored = [1] if probabilities.shape[1] == 2 else present
-    return float(np.mean([score(y == k, probabilities[:, k]) for k in scored]))
+    for k in [1] if probabilities.shape[1] == 2 else present:
+        order = np.argsort(-probabilities[:, k])
+        ends = np.append(np.diff(probabilities[order, k]) != 0, True)
+        mass, is_hit = 1.0 if weights is None else weights[order], y[order] == k
+        areas.append(
+            area(*(np.append(0, np.cumsum(mass * side)[ends]) for side in (is_hit, ~is_hit)))
+        )
+    return float(np.mean(areas))
 
 
 def _mse(y: np.ndarray, values: np.ndarray, weights: Weights) -> float:
@@ -115,8 +129,8 @@ CLASSIFICATION_METRICS = _by_name(
     Metric("accuracy", True, _accuracy),
     Metric("balanced_accuracy", True, _balanced_accuracy),
     Metric("f1", True, _f1),
-    Metric("roc_auc", True, partial(_ranking, "roc_auc_score")),
-    Metric("average_precision", True, partial(_ranking, "average_precision_score")),
+    Metric("roc_auc", True, partial(_ranking, _roc_auc)),
+    Metric("average_precision", True, partial(_ranking, _average_precision)),
     Metric("brier", False, _brier),
 )
 REGRESSION_METRICS = _by_name(

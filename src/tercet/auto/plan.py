@@ -1,0 +1,135 @@
+"""How much a table can afford: rough costs of each family, and the rows and folds to use.
+
+The plan follows from the table's shape and the time limit alone, never from a measured time or
+the number of cores, so that it is the same on every run. Costs are seconds on one modest core.
+"""
+
+import math
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tercet.data.dataset import Dataset
+from tercet.data.folds import hold_out
+from tercet.ensemble.splits import Fold, groups_of, make_folds
+
+PLANNED_CORES = 2
+TINY = 600  # rows: below this, the mean of many fold models beats one model of all rows
+ENOUGH_SCORED, ENOUGH_OF_A_CLASS, LARGEST_FOLD = 12_000, 300, 30_000
+FEWEST_ROUNDS = 60
+REFIT_COST = 1.4  # of a fit on all rows, in fits of a fold
+
+
+@dataclass(frozen=True)
+class Shape:
+    n_rows: int
+    n_features: int
+    row_cells: float  # stored values per row
+    width: int  # with categories spelt out
+    n_classes: int
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Shape":
+        table = data.table
+        cells = table.values.nnz / table.n_rows if table.is_sparse else table.n_features
+        width = int(np.maximum(table.schema.n_levels, 1).sum())
+        return cls(data.n_rows, table.n_features, cells, width, data.n_classes, table.is_sparse)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def usual_distance(self) -> float:
+        """A guess at rounds × learning rate, when boosting with 32 leaves stops improving."""
+        return 12 * max(1, self.n_rows / 4000) ** 0.4
+
+    def round_seconds(self, leaves: int) -> float:
+        leaves = max(2, min(leaves, self.n_rows // 4))
+        filling = self.n_rows * (8 + 0.6 * self.row_cells) * math.log2(leaves) / 4.6
+        scanned = min(self.n_features, 10 * self.row_cells + 10)
+        return self.n_outputs * (filling + leaves * (4000 + 300 * scanned)) * 1e-9
+
+    def binning_seconds(self) -> float:
+        return self.n_rows * self.row_cells * 12e-9
+
+    def tree_seconds(self) -> float:
+        fixed, per_cell = (0.35, 0.02) if self.n_classes else (0.7, 0.05)
+        return self.n_rows * (fixed + per_cell * self.row_cells) * 1e-6
+
+    def kernel_seconds(self, n_rows: int) -> float:
+        return n_rows**2 * (1.5 + 0.04 * self.width) * 1e-9 + n_rows * self.width * 1e-7
+
+    def linear_seconds(self) -> float:
+        return self.n_rows * (self.row_cells + 10) * self.n_outputs * 25e-9
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Dataset  # all rows, or as many as there is time for
+    shape: Shape
+    folds: list[Fold]
+    refits: bool  # whether the chosen models are fitted once more, on all rows
+    budget: float  # seconds of one core
+
+    @property
+    def n_fits(self) -> float:
+        """What a candidate costs, in fits of a fold."""
+        return len(self.folds) + REFIT_COST * self.refits
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The rows that the folds predict, in the folds' order."""
+        return np.concatenate([test for _, test in self.folds])
+
+
+def make_plan(data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, seed: int) -> Plan:
+    budget = PLANNED_CORES * limit
+    data = _affordable_rows(data, budget, seed)
+    shape = Shape.of(data)
+    if cv is None:
+        count = _fold_count(data, groups)
+        folds = make_folds(data, count, groups, seed)[: _folds_to_run(data, shape, count, budget)]
+    else:
+        folds = make_folds(data, cv, groups, seed)
+    trained = np.mean([len(train) for train, _ in folds]) / data.n_rows
+    is_bagged = data.n_rows < TINY and len(folds) > 4 and isinstance(cv, numbers.Integral | None)
+    plan = Plan(data, shape, folds, trained < 0.92 and not is_bagged, budget)
+    if np.bincount(plan.scored).max() > 1:
+        raise ValueError("cv must predict each row at most once")
+    return plan
+
+
+def _affordable_rows(data: Dataset, budget: float, seed: int) -> Dataset:
+    """A sample, where even a short run of boosting on all rows would take too long."""
+    shape = Shape.of(data)
+    per_row = shape.round_seconds(32) - replace(shape, n_rows=128).round_seconds(32)
+    share = 0.5 * budget / (shape.binning_seconds() + FEWEST_ROUNDS * max(per_row, 0) + 1e-9)
+    share = max(share, ENOUGH_SCORED / data.n_rows)
+    if share > 0.9:
+        return data
+    sample = data.take(hold_out(data, 1 - share, seed)[0])
+    return replace(sample, parent=None, rows=None)  # or all rows would still be binned
+
+
+def _fold_count(data: Dataset, groups: np.ndarray | None) -> int:
+    units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
+    wanted = 10 if data.n_rows < TINY else min(50, max(6, data.n_rows // LARGEST_FOLD))
+    return max(2, min(wanted, units))
+
+
+def _folds_to_run(data: Dataset, shape: Shape, count: int, budget: float) -> int:
+    """All of them if that is cheap. Otherwise, enough to tell the models apart."""
+    fold_seconds = 15 * shape.usual_distance * shape.round_seconds(32)
+    if count * fold_seconds < budget / (2 if data.n_rows < TINY else 30):
+        return count
+    wanted = ENOUGH_SCORED / data.n_rows
+    if data.n_classes:
+        wanted = max(wanted, ENOUGH_OF_A_CLASS / max(1, data.n_rows - np.bincount(data.y).max()))
+    pairs = min(math.ceil(wanted * count / 2), int(budget / 6 / fold_seconds / 2))
+    if pairs == 0 or wanted * count < 1:
+        return 2 if count < 12 and fold_seconds < budget / 2 else 1
+    return min(count, 2 * pairs)
