@@ -1,0 +1,1 @@
+"""Why a model answers as it does: contributions, importances, dependence, bias and variance."""

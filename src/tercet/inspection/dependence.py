@@ -1,0 +1,141 @@
+"""Partial dependence: a model's mean answer when one column is set to one value in every row."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tercet.core.rules import LIST, NONE, integer
+from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
+from tercet.data.encoding import encode_table
+from tercet.data.schema import Column, Schema, date_part
+from tercet.data.table import Table
+from tercet.inspection.answers import answers, plainest_scale, shown_outputs, squeezed
+from tercet.inspection.rows import (
+    MadeRows,
+    checked_generator,
+    decoded,
+    first_features,
+    rows_for,
+    some_of,
+)
+from tercet.inspection.text import listing, short
+from tercet.runtime.threads import parallel_map
+
+TAIL = 0.02  # the grid leaves out this share at each end, or outliers would stretch it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialDependence:
+    column: str
+    kind: str  # "number", "category" or "date"
+    grid: np.ndarray  # in the user's own values
+    individual: np.ndarray  # rows by points, by outputs if several
+    counts: np.ndarray  # per point: the rows of X that are at it, or nearest to it
+    scale: str
+    outputs: tuple[str, ...]
+
+    @property
+    def average(self) -> np.ndarray:
+        """Points, by outputs if several."""
+        return self.individual.mean(axis=0)
+
+    def __repr__(self) -> str:
+        figures = (" ".join(f"{v:10.4g}" for v in np.atleast_1d(point)) for point in self.average)
+        of = "" if self.outputs == (self.scale,) else f" of {', '.join(self.outputs)}"
+        lines = zip(map(short, self.grid.tolist()), figures, strict=True)
+        return listing(f"Mean {self.scale}{of} by {self.column!r}", lines)
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    column: str | int,
+    *,
+    grid: Any = None,
+    n_points: int = 30,
+    max_rows: int | None = 1000,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> PartialDependence:
+    """How the model's answer for the rows of X follows one column, given by name or position.
+
+    `grid` lists the values to try. By default they are up to `n_points` of those in X: quantiles
+    of a number or a date, or the commonest categories. Of more than `max_rows` rows, a random
+    sample is used.
+    """
+    (NONE | LIST).check("grid", grid)
+    integer(2).check("n_points", n_points)
+    (NONE | integer(1)).check("max_rows", max_rows)
+    random = checked_generator(n_jobs, random_state)
+    (rows,) = rows_for(model, X)
+    schema, position = rows.schema, _position(rows.schema, column)
+    described, first = schema.columns[position], int(first_features(schema)[position])
+    kind = CATEGORY if described.kind == BOOLEAN else described.kind
+    present = rows.feature(first).astype(np.float64)
+    present = present[~np.isnan(present)]
+    if grid is None and not len(present):
+        raise ValueError(f"Column {described.name!r} holds no value that the model knows")
+    points = _usual_points(present, kind, n_points) if grid is None else _encoded(described, grid)
+
+    sample, scale = rows.take(some_of(rows.n_rows, max_rows, random)), plainest_scale(model)
+    mix, outputs = shown_outputs(model, scale)
+    others = [] if rows.is_sparse else [sample.feature(f) for f in range(rows.n_features)]
+
+    def answer(point: float) -> np.ndarray:
+        values = np.full(sample.n_rows, point)
+        if rows.is_sparse:
+            before, after = sample.values[:, :first], sample.values[:, first + 1 :]
+            features = sparse.hstack([before, sparse.csr_array(values[:, None]), after], "csr")
+        else:
+            own = [date_part(values, part) for part in described.parts] or [values]
+            features = others[:first] + own + others[first + len(own) :]
+        return answers(model, scale, MadeRows(Table(schema, features), rows.source)) @ mix
+
+    individual = squeezed(np.stack(parallel_map(answer, points, n_jobs), axis=1))
+    counts, values = _counts(present, points, kind), decoded(described, points)
+    return PartialDependence(described.name, kind, values, individual, counts, scale, outputs)
+
+
+def _position(schema: Schema, column: Any) -> int:
+    if isinstance(column, str) and column in schema.names:
+        return schema.names.index(column)
+    is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
+    if not (is_number and 0 <= column < schema.n_columns):
+        raise ValueError(f"column must be the name or position of one column of X, not {column!r}")
+    return int(column)
+
+
+def _usual_points(present: np.ndarray, kind: str, n_points: int) -> np.ndarray:
+    distinct, counts = np.unique(present, return_counts=True)
+    if len(distinct) <= n_points or kind == CATEGORY:
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:n_points]])
+    shares = np.linspace(TAIL, 1 - TAIL, n_points)
+    points = np.unique(np.quantile(present, shares, method="inverted_cdf"))
+    if 2 * len(points) < n_points:  # a few values, such as 0, fill most of the rows
+        points = np.union1d(points, np.quantile(distinct, shares[::2], method="inverted_cdf"))
+    return points
+
+
+def _encoded(column: Column, grid: Any) -> np.ndarray:
+    values = np.asarray(grid)
+    if values.ndim != 1 or not len(values):
+        raise ValueError("grid must be a flat list of at least one value")
+    cells = values if values.dtype.kind == "M" else np.array(list(grid), object)
+    table = encode_table(Schema(1, (column,)), cells[:, None])
+    points = table.feature(0).astype(np.float64)
+    if table.unseen:
+        unknown = next(v for v in cells[np.isnan(points)] if v is not None and v == v)
+        raise ValueError(f"grid lists {unknown!r}, which is no category of {column.name!r}")
+    return points
+
+
+def _counts(present: np.ndarray, points: np.ndarray, kind: str) -> np.ndarray:
+    if kind not in (NUMBER, DATE):
+        return np.array([np.count_nonzero(present == point) for point in points])
+    order = np.argsort(points)
+    ascending = points[order]
+    nearest = np.searchsorted(ascending[:-1] / 2 + ascending[1:] / 2, present)
+    return np.bincount(order[nearest], minlength=len(points))

@@ -1,0 +1,170 @@
+"""Permutation importance: how much worse a model scores when one column's values are shuffled."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tercet.core.links import probabilities
+from tercet.core.metrics import METRIC, Metric, get_metric
+from tercet.core.rules import NONE, integer
+from tercet.data.dataset import Dataset
+from tercet.data.table import Table
+from tercet.data.targets import read_labels, read_numbers, read_weights
+from tercet.ensemble.columns import with_shuffled
+from tercet.ensemble.members import Rows, is_ours, member_values
+from tercet.ensemble.meta_features import class_scores
+from tercet.inspection.answers import PROBABILITY, answers, classes_of, votes
+from tercet.inspection.rows import MadeRows, checked_generator, rows_for, some_of
+from tercet.inspection.text import listing
+from tercet.runtime.threads import parallel_map
+
+NEED_PROBABILITIES = ("log_loss", "brier")
+NEED_RANKS = ("roc_auc", "average_precision")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importances:
+    """By how much each column's shuffling worsens the metric, so higher always matters more."""
+
+    columns: tuple[str, ...]
+    repeats: np.ndarray  # columns by shuffles
+    metric: str
+    score: float  # with nothing shuffled
+    n_rows: int
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.repeats.mean(axis=1)
+
+    @property
+    def std(self) -> np.ndarray:
+        return self.repeats.std(axis=1)
+
+    @property
+    def order(self) -> np.ndarray:
+        """The columns' positions, the most important first."""
+        return np.argsort(-self.mean, kind="stable")
+
+    def __repr__(self) -> str:
+        mean, std = self.mean, self.std
+        return listing(
+            f"How much shuffling a column worsens {self.metric} ({self.score:.4g})",
+            ((self.columns[j], f"{mean[j]:10.4g} ± {std[j]:.2g}") for j in self.order),
+        )
+
+
+def importances(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    metric: Any = None,
+    n_repeats: int = 5,
+    max_rows: int | None = 10_000,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> Importances:
+    """The permutation importance of each column of X, best measured on held-out rows.
+
+    `metric` is a name, a scorer or a function of (y_true, y_pred). The default is log loss,
+    accuracy for a classifier without probabilities, and RMSE in regression. Of more than
+    `max_rows` rows, a random sample is used.
+    """
+    METRIC.check("metric", metric)
+    integer(1).check("n_repeats", n_repeats)
+    (NONE | integer(2)).check("max_rows", max_rows)
+    random = checked_generator(n_jobs, random_state)
+    (given,) = rows_for(model, X)
+    data = _scored_rows(given, y, sample_weight, classes_of(model), max_rows, random)
+    rows, measure = _gathered(data.table), _metric_for(model, metric)
+
+    def score(rows: Rows) -> float:
+        return measure(data.y, _predictions(model, rows, measure, data.y), data.weights)
+
+    unshuffled = score(rows)
+    if np.isnan(unshuffled):
+        raise ValueError(f"{measure.name} is undefined on these rows: choose another metric")
+    orders = [random.permutation(rows.n_rows) for _ in range(n_repeats)]
+
+    def change(task: tuple[int, np.ndarray]) -> float:
+        shuffled = with_shuffled(rows, *task, model)
+        is_ready = shuffled.source is not None
+        return score(shuffled if is_ready else MadeRows(shuffled, given.source)) - unshuffled
+
+    columns, repeats = _telling_columns(model, rows), np.zeros((rows.schema.n_columns, n_repeats))
+    changes = parallel_map(change, ((j, order) for j in columns for order in orders), n_jobs)
+    repeats[columns] += np.reshape(changes, (-1, n_repeats)) * (1 - 2 * measure.higher_is_better)
+    return Importances(tuple(rows.schema.names), repeats, measure.name, unshuffled, rows.n_rows)
+
+
+def _scored_rows(
+    rows: Rows,
+    y: Any,
+    sample_weight: Any,
+    classes: np.ndarray | None,
+    max_rows: int | None,
+    random: np.random.Generator,
+) -> Dataset:
+    if classes is None:
+        data = Dataset(rows, read_numbers(y, rows.n_rows, "y"))
+    else:
+        labels, codes = read_labels(y, rows.n_rows)
+        data = Dataset(rows, codes, labels)
+    if (weights := read_weights(sample_weight, rows.n_rows)) is not None:
+        data = data.with_weights(weights)
+    if max_rows is not None and data.n_rows > max_rows:
+        data = data.take(some_of(data.n_rows, max_rows, random))
+    if classes is not None and not set(classes.tolist()) & set(labels.tolist()):
+        raise ValueError(f"y holds none of the model's classes, such as {classes.tolist()[0]!r}")
+    known = data.under_classes(classes)
+    if known.n_rows < 2:
+        raise ValueError("Shuffling a column needs at least two rows")
+    if left_out := data.n_rows - known.n_rows:
+        warnings.warn(
+            f"Rows of a class that the model lacks are left out: {left_out}", stacklevel=3
+        )
+    return known
+
+
+def _gathered(rows: Any) -> Rows:
+    """With each feature in one piece of memory, which all the shuffles then share."""
+    if rows.is_sparse:
+        return rows
+    features = [np.ascontiguousarray(rows.feature(f)) for f in range(rows.n_features)]
+    return Rows(Table(rows.schema, features), rows.source, rows.source_rows)
+
+
+def _metric_for(model: Any, metric: Any) -> Metric:
+    classes = classes_of(model)
+    if classes is None or hasattr(model, "predict_proba"):
+        return get_metric(metric, classes)
+    measure = get_metric(metric or "accuracy", classes)
+    if any(name in measure.name for name in NEED_PROBABILITIES):
+        raise ValueError(
+            f"{measure.name} needs probabilities, which this {type(model).__name__} does not give"
+        )
+    return measure
+
+
+def _predictions(model: Any, rows: Rows, measure: Metric, y: np.ndarray) -> np.ndarray:
+    if (classes := classes_of(model)) is None:
+        return member_values(model, rows)
+    if hasattr(model, "predict_proba"):
+        return answers(model, PROBABILITY, rows)
+    if measure.name.startswith(NEED_RANKS) and hasattr(model, "decision_function"):
+        return probabilities(class_scores(model, rows, classes))
+    cast = votes(model, rows, classes)
+    abstained = np.flatnonzero(~cast.any(axis=1))
+    cast[abstained, y[abstained] - 1] = 1  # which counts as wrong
+    return cast
+
+
+def _telling_columns(model: Any, rows: Rows) -> np.ndarray:
+    """Less those that cannot matter: empty in a sparse table, or tested by no tree."""
+    features = np.unique(rows.values.indices) if rows.is_sparse else np.arange(rows.n_features)
+    if is_ours(model) and (forest := getattr(model, "forest_", None)) is not None:
+        features = np.intersect1d(features, forest.used_features)
+    return np.unique(rows.schema.column_of_feature[features])
