@@ -15,7 +15,7 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.svm.tiles import LANES
+from tercet.svm.panels import LANES
 
 WIDE = 8  # arrays by position have this many spare cells
 BINS = 255

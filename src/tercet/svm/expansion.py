@@ -38,7 +38,7 @@ class Expansion:
         raise NotImplementedError
 
     def screened(self, matters: Matters) -> "Expansion":
-        """A quicker expansion, if there is one, whose signs differ only where it does not matter."""
+        """A quicker expansion, if there is one, whose signs are the same where it matters."""
         return self
 
 

@@ -10,7 +10,7 @@ from tercet.runtime.compiler import kernel
 from tercet.runtime.structs import Struct, aligned_zeros
 from tercet.svm.function import Precision
 from tercet.svm.gram import Crew, Gram, TileGram
-from tercet.svm.tiles import LANES
+from tercet.svm.panels import LANES
 
 VALUES_PER_CALL = 1 << 22
 DIAGONAL_RUN = 128
@@ -31,7 +31,7 @@ def call_kernel(function: Callable[[Any, Any], Any], left: Any, right: Any) -> n
 
 
 def _error_sizes(diagonal: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.finfo(float).eps * np.abs(diagonal))
+    return np.sqrt(np.finfo(float).eps * np.abs(diagonal, dtype=float))
 
 
 class _Matrix(Struct):
@@ -43,8 +43,9 @@ class _Matrix(Struct):
 @kernel
 def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
     for s in range(len(ids)):
+        row = matrix.values[matrix.rows[ids[s]]]
         for t in range(len(ids)):
-            block[s, t] = matrix.values[matrix.rows[ids[s]], columns[t]]
+            block[s, t] = row[columns[t]]
 
 
 @kernel
@@ -60,11 +61,12 @@ def _add_rows(
 class MatrixGram(Gram):
     """A matrix with a line for each training row. `columns` says which column is that row's."""
 
-    cost, least_members = 3.0, 96
+    # Scattered values are slow to gather and runs are quick, so blocks are kept small.
+    cost, members = 0.5, (96, 96)
 
     def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
         rows = np.arange(len(columns))
-        self.matrix = _Matrix(np.ascontiguousarray(values, np.float64), rows, columns)
+        self.matrix = _Matrix(np.ascontiguousarray(values), rows, columns)
         self.sizes = _error_sizes(self.matrix.values[rows, columns])
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
@@ -107,7 +109,7 @@ class StoredGram(MatrixGram):
 class CallableGram(Gram):
     """For a matrix too large to keep. The function is only called from the fitting thread."""
 
-    cost = 10.0
+    cost, members = 10.0, (512, 512)
 
     def __init__(self, function: Callable[[Any, Any], Any], matrix: Any) -> None:
         self.function, self.matrix = function, matrix

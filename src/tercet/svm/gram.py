@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, kernel
+from tercet.runtime.compiler import kernel
 from tercet.runtime.team import Team
 from tercet.runtime.threads import check_cancelled
 from tercet.svm import tiles
 from tercet.svm.function import KernelFunction, Precision, summed_error
+from tercet.svm.panels import LANES, QUAD, SPARE, Rows, Scratch
 from tercet.svm.rows import (
     LARGEST_BLOCK,
     can_pack,
@@ -28,7 +29,6 @@ from tercet.svm.rows import (
     terms_per_row,
     value_cost,
 )
-from tercet.svm.tiles import LANES, QUAD, SPARE, Rows
 
 # In nanoseconds: the least work that is worth waking threads for, and the most between two checks.
 SHARED_WORK, UNCHECKED_WORK = 150e3, 40e6
@@ -77,7 +77,7 @@ class Gram:
 
     precision = Precision.DOUBLE
     is_indefinite = False  # known to be so for most rows
-    least_members = 128  # of a working set
+    members = 128, 512  # the least and the most in a usual working set
     sizes: np.ndarray
     cost: float  # roughly, nanoseconds per value
 
@@ -132,7 +132,7 @@ class TileGram(Gram):
         self.rows = scaled_rows(function, matrix, centre, precision, n_jobs)
         self.cost = value_cost(self.rows)
         if len(self.rows.indptr) and function.name != "linear":
-            self.least_members = 512  # sparse panels are slow to pack, so each should serve many
+            self.members = 512, 512  # sparse panels are slow to pack, so each should serve many
         self.sizes = function.error_sizes(self.rows.squares, terms_per_row(self.rows), precision)
         self._precise: Gram | None = None
         self._lock = threading.Lock()
@@ -163,7 +163,7 @@ class TileGram(Gram):
                 self._precise = TileGram(self.function, self.matrix, self.centre, Precision.DOUBLE)
         return self._precise
 
-    def _scratch(self, crew: Crew, member: int, left_rows: int) -> tiles.Scratch:
+    def _scratch(self, crew: Crew, member: int, left_rows: int) -> Scratch:
         scratch = crew.buffers.get((self, member))
         if scratch is None or len(scratch.tile) < left_rows + SPARE:
             scratch = crew.buffers[self, member] = new_scratch(self.rows, 2 * left_rows)
@@ -199,20 +199,16 @@ class TileGram(Gram):
         crew.run_ranges(add, len(targets), len(ids) * self.cost)
 
 
-@helper
-def _add_row(rows: Rows, row: int, weight: float, normal: np.ndarray) -> None:
-    if len(rows.indptr):
-        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-            normal[rows.indices[entry]] += weight * rows.values[0, entry]
-    else:
-        for feature in range(rows.width):
-            normal[feature] += weight * rows.values[row, feature]
-
-
 @kernel
 def _sum_rows(rows: Rows, ids: np.ndarray, weights: np.ndarray, normal: np.ndarray) -> None:
     for s in range(len(ids)):
-        _add_row(rows, ids[s], weights[s], normal)
+        row, weight = ids[s], weights[s]
+        if len(rows.indptr):
+            for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+                normal[rows.indices[entry]] += weight * rows.values[0, entry]
+        else:
+            for feature in range(rows.width):
+                normal[feature] += weight * rows.values[row, feature]
 
 
 @kernel
@@ -251,7 +247,9 @@ def built_in_gram(
 ) -> Gram:
     """In the quickest precision that is good enough. Without `rough`, in float64."""
     if rough and function.name != "linear":
-        precision = Precision.PACKED if can_pack(matrix) else Precision.SINGLE
+        # With a sigmoid kernel, the errors of packing could lead to another optimum.
+        is_packed = can_pack(matrix) and function.name != "sigmoid"
+        precision = Precision.PACKED if is_packed else Precision.SINGLE
         gram = TileGram(function, matrix, centre, precision, n_jobs)
         if function.suits_float32(gram.rows.squares):
             return gram

@@ -25,8 +25,8 @@ from tercet.data.table import Table
 from tercet.runtime.threads import parallel_ranges, thread_count
 from tercet.svm.expansion import Expansion, GivenExpansion, built_in_expansion, callable_expansion
 from tercet.svm.function import KernelFunction
+from tercet.svm.panels import LANES
 from tercet.svm.solver import Problem, Settings, Solution
-from tercet.svm.tiles import LANES
 from tercet.svm.training import KERNEL_RULES, Embedding, Training, kernel_values
 
 OUTSIDE, ON, INSIDE = "outside", "on", "inside"
@@ -186,7 +186,8 @@ class KernelMachine(Estimator):
         design = self.design_
         n_jobs = 1 if self.kernel_.name == "callable" else self.n_jobs
         parts = []
-        for matrix in [kernel_values(table)] if design is None else design.blocks(table, n_jobs):
+        blocks = [kernel_values(table, n_jobs)] if design is None else design.blocks(table, n_jobs)
+        for matrix in blocks:
 
             def decide(start: int, stop: int, matrix: Any = matrix) -> np.ndarray:
                 is_all = stop - start == matrix.shape[0]

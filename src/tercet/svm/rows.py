@@ -11,7 +11,7 @@ from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import parallel_ranges
 from tercet.svm.function import KernelFunction, Precision
-from tercet.svm.tiles import LANES, SPARE, Rows, Scratch
+from tercet.svm.panels import LANES, SPARE, Rows, Scratch
 
 WIDE = 8
 CELLS_PER_TASK = 1 << 18

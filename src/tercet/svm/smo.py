@@ -13,7 +13,7 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.svm.dual import Dual, move_offsets
-from tercet.svm.tiles import LANES
+from tercet.svm.panels import LANES
 
 LEAST_CURVATURE = 1e-30
 SNAP = 1e-14  # a variable this near to its stop, relatively, has only missed it by rounding

@@ -4,8 +4,9 @@ Each round picks a few hundred variables, optimises them by SMO on their block o
 every active residual up to date with those that moved. Variables that rest far from the margin
 are set aside, and catch up with the net change when the rest have converged.
 
-Most of the work is done in float32. Then each residual whose rounding error could hide a violation
-is computed afresh in float64, and the solver goes on in float64 if the gap is not within `tol`.
+Most of the work is done in a rough precision (see `function.py`). Then each residual whose rounding
+error could hide a violation is computed afresh in a finer one, and the solver goes on if the gap
+is not within `tol`. A problem on which float32 stalls is finished in float64, with Newton steps.
 """
 
 import itertools
@@ -22,8 +23,8 @@ from tercet.svm.dual import BINS, WIDE, Dual, choose_members, start_over, summar
 from tercet.svm.function import Precision
 from tercet.svm.gram import Crew, Gram
 from tercet.svm.newton import Face, new_face, newton_steps
+from tercet.svm.panels import LANES
 from tercet.svm.rows import LARGEST_BLOCK
-from tercet.svm.tiles import LANES
 
 # The share of tol to aim at: what is left over covers rounding errors.
 AIM = {Precision.PACKED: 0.4, Precision.SINGLE: 0.8, Precision.DOUBLE: 0.95}
@@ -38,7 +39,8 @@ MOST_STEPS, MOST_STEPS_PER_ROW = 10_000_000, 2000
 # No multiplier of a hard margin may magnify the kernel's rounding error beyond this.
 HARD_NOISE = 1e-4
 HARD_PATIENCE = 0.2  # of the most steps: a hard margin that is no nearer by then is given up
-MOST_MEMBERS, WIDEST_SPREAD = 512, 32
+WIDEST_SPREAD = 32
+FEW_ROWS = 256  # a problem of so few is one working set, and quick enough in float64
 
 
 class NotSeparableError(ValueError):
@@ -118,6 +120,8 @@ class Solver:
         for attempt in itertools.count():
             while self._refresh_doubtful(problem, solution, noise):
                 solution = self._solution(problem)
+                if solution.kkt_gap > tol:
+                    break
             if not solution.kkt_gap > tol or self._steps >= self._step_limit:
                 break
             # What is left is a small change, whose rounding errors are as small.
@@ -194,7 +198,7 @@ class Solver:
         set_aside: list[tuple[int, np.ndarray]] = []  # the active count and beta before each shrink
         active, size, spent, spread, stopped = count, 0, 0, 1, False
         while True:
-            limit = self._working_set_limit(gram, active, spent)
+            limit = count if count <= FEW_ROWS else self._working_set_limit(gram, active, spent)
             size, kept, top, bottom = choose_members(
                 dual,
                 active,
@@ -232,12 +236,13 @@ class Solver:
         """More members mean fewer passes over the active rows, but a dearer block."""
         room = int(math.sqrt(self.settings.most_bytes / np.dtype(gram.precision.dtype).itemsize))
         # An indefinite kernel has many optima, and plain SMO leads to the one that LIBSVM finds.
-        if gram.is_indefinite and active <= room:
+        if active <= room and gram.is_indefinite:
             return active
         # The rounds so far, with their overheads, cost about as much as the whole block would.
         if active <= min(room, LARGEST_BLOCK) and spent > max(0.6 / gram.cost, 0.15) * active**2:
             return active
-        usual = min(max(gram.least_members, int(6 * math.sqrt(active / gram.cost))), MOST_MEMBERS)
+        least, most = gram.members
+        usual = min(max(least, int(6 * math.sqrt(active / gram.cost))), most)
         return max(LANES, min(room, usual - usual % LANES))
 
     def _round(

@@ -18,12 +18,20 @@ from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.simd.decay import decay
 from tercet.runtime.simd.pairs import multiply_pairs
 from tercet.runtime.structs import Struct
+from tercet.svm.panels import (
+    LANES,
+    QUAD,
+    Rows,
+    Scratch,
+    clear_slots,
+    id_at,
+    lay_dense,
+    lay_sparse,
+    transpose,
+)
 
-LANES = 16
-QUAD = 4  # the side of a transposed square; dense rows are padded to a multiple of it
 GROUP = 6  # left rows whose sums fit in the registers together
 RUN = 2 * LANES  # values whose long chains of dependent steps can overlap
-SPARE = 8
 STRIP = 96  # left rows whose values stay in the first-level cache between two passes
 LINEAR, POLY, RBF, SIGMOID = range(4)
 TANH_RATE = -2 / math.log(2)
@@ -34,92 +42,15 @@ class Formula(Struct):
     degree: int
 
 
-class Rows(Struct):
-    """Dense: `values` is rows by padded width. Sparse: it is one line, the data of a CSR matrix."""
-
-    width: int  # cells of a row that are in use
-    values: np.ndarray
-    offsets: np.ndarray
-    squares: np.ndarray  # float64: each row's squared length
-    units: np.ndarray  # what 1 stands for in each packed row; empty if they are not packed
-    indptr: np.ndarray  # empty when dense
-    indices: np.ndarray
-
-
-class Scratch(Struct):
-    """One thread's buffers."""
-
-    panel: np.ndarray  # features by LANES; when sparse, line 0 is zero and stands for absent ones
-    slots: np.ndarray  # when sparse: each feature's line in the panel; all 0 between tiles
-    offsets: np.ndarray  # of the panel's rows
-    units: np.ndarray
-    tile: np.ndarray  # left rows, and SPARE more, by LANES
-
-
-@inline
-def _transpose(source: np.ndarray, rows: Any, column: int, out: np.ndarray, to: Any) -> None:
-    """Copies QUAD columns of QUAD rows to the square of `out` whose corner is `to`, transposed."""
-    even = simd.interleave(
-        simd.load(source, (rows[0], column), QUAD), simd.load(source, (rows[2], column), QUAD)
-    )
-    odd = simd.interleave(
-        simd.load(source, (rows[1], column), QUAD), simd.load(source, (rows[3], column), QUAD)
-    )
-    low = simd.interleave(simd.take_lanes(even, 0, 1, QUAD), simd.take_lanes(odd, 0, 1, QUAD))
-    high = simd.interleave(simd.take_lanes(even, 4, 1, QUAD), simd.take_lanes(odd, 4, 1, QUAD))
-    simd.store(out, to, simd.take_lanes(low, 0, 1, QUAD))
-    simd.store(out, (to[0] + 1, to[1]), simd.take_lanes(low, 4, 1, QUAD))
-    simd.store(out, (to[0] + 2, to[1]), simd.take_lanes(high, 0, 1, QUAD))
-    simd.store(out, (to[0] + 3, to[1]), simd.take_lanes(high, 4, 1, QUAD))
-
-
-@inline
-def _at(ids: np.ndarray, position: int) -> int:
-    """A ragged end repeats its last row."""
-    return ids[simd.minimum(position, len(ids) - 1)]
-
-
-@helper
-def _pack_dense(rows: Rows, ids: np.ndarray, start: int, panel: np.ndarray) -> None:
-    for lane in range(0, LANES, QUAD):
-        t = start + lane
-        four = _at(ids, t), _at(ids, t + 1), _at(ids, t + 2), _at(ids, t + 3)
-        for feature in range(0, rows.width, QUAD):
-            _transpose(rows.values, four, feature, panel, (feature, lane))
-
-
-@helper
-def _pack_sparse(rows: Rows, ids: np.ndarray, start: int, scratch: Scratch) -> None:
-    slots, panel, used = scratch.slots, scratch.panel, 0
-    zero = simd.load(panel, 0, LANES)
-    for lane in range(LANES):
-        row = _at(ids, start + lane)
-        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-            # The next free line is cleared whether or not it is needed, to save a branch.
-            simd.store(panel, (used + 1) * LANES, zero)
-            slot = np.int64(slots[rows.indices[entry]])
-            used += slot == 0
-            slots[rows.indices[entry]] = slot = simd.select(slot == 0, used, slot)
-            panel[slot, lane] = rows.values[0, entry]
-
-
-@helper
-def _clear_slots(rows: Rows, ids: np.ndarray, start: int, slots: np.ndarray) -> None:
-    for lane in range(LANES):
-        row = _at(ids, start + lane)
-        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-            slots[rows.indices[entry]] = 0
-
-
 @inline
 def _group(ids: np.ndarray, t: int) -> Any:
     return (
         ids[t],
-        _at(ids, t + 1),
-        _at(ids, t + 2),
-        _at(ids, t + 3),
-        _at(ids, t + 4),
-        _at(ids, t + 5),
+        id_at(ids, t + 1),
+        id_at(ids, t + 2),
+        id_at(ids, t + 3),
+        id_at(ids, t + 4),
+        id_at(ids, t + 5),
     )
 
 
@@ -250,13 +181,13 @@ def _fill_tile(
     """tile[t, lane] = K(left_ids[t], right_ids[start + lane]), for each t from `first` on."""
     is_sparse, is_packed = len(left.indptr) > 0, left.values.itemsize == 4 and len(left.units) > 0
     for lane in range(LANES):
-        row = _at(right_ids, start + lane)
+        row = id_at(right_ids, start + lane)
         scratch.offsets[lane] = right.offsets[row]
         scratch.units[lane] = right.units[row] if is_packed else 1
     if is_sparse:
-        _pack_sparse(right, right_ids, start, scratch)
+        lay_sparse(right, right_ids, start, scratch)
     else:
-        _pack_dense(right, right_ids, start, scratch.panel)
+        lay_dense(right, right_ids, start, scratch.panel)
     for strip in range(first, len(left_ids), STRIP):
         stop = simd.minimum(strip + STRIP, len(left_ids))
         if is_sparse:
@@ -267,7 +198,7 @@ def _fill_tile(
             _dense_dots(left, left_ids, strip, stop, scratch)
         _apply(formula, scratch.tile, strip, stop)
     if is_sparse:
-        _clear_slots(right, right_ids, start, scratch.slots)
+        clear_slots(right, right_ids, start, scratch.slots)
 
 
 @kernel
@@ -288,7 +219,7 @@ def fill_block(
             simd.store(block, (t, start), simd.load(tile, t * LANES, LANES))
         for lane in range(0, LANES, QUAD):
             for t in range(start + LANES, len(ids), QUAD):
-                _transpose(tile, (t, t + 1, t + 2, t + 3), lane, block, (start + lane, t))
+                transpose(tile, (t, t + 1, t + 2, t + 3), lane, block, (start + lane, t))
 
 
 @inline

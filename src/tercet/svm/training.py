@@ -15,11 +15,11 @@ from tercet.data.moments import feature_moments
 from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.runtime.team import team_of
-from tercet.runtime.threads import parallel_map
+from tercet.runtime.threads import parallel_map, parallel_ranges
 from tercet.svm.function import KINDS, KernelFunction
 from tercet.svm.given import MatrixGram, StoredGram, callable_gram
 from tercet.svm.gram import Crew, Gram, TileGram, built_in_gram
-from tercet.svm.solver import Settings, Solver
+from tercet.svm.solver import FEW_ROWS, Settings, Solver
 
 Result = TypeVar("Result")
 
@@ -30,20 +30,22 @@ KERNEL_RULES = {
     "coef0": rules.number(ends="()"),
     "standardize": rules.FLAG,
 }
-SMALL_FIT = 128  # rows: so few are quick enough in float64
+CELLS_PER_TASK = 1 << 20
 DENSE_PROBLEM = 1500  # rows: on no more than these, the solver needs most of the kernel's values
 DEAR_VALUE = 2.0  # nanoseconds: a value that takes longer is quicker to fetch
 LARGE_PROBLEM = 8000  # rows: so many keep a team of threads busy
 
 
-def kernel_values(table: Table) -> np.ndarray:
+def kernel_values(table: Table, n_jobs: int | None) -> np.ndarray:
     """A table that holds a precomputed kernel, as a matrix."""
     if table.is_sparse:
         raise TypeError("A precomputed kernel must be dense, not sparse")
     if not table.schema.is_numeric:
         raise ValueError("A precomputed kernel must hold numbers only")
     matrix = table.matrix(getattr(table.values, "dtype", np.float64))
-    if np.isnan(matrix.min()):
+    step = max(1, CELLS_PER_TASK // matrix.shape[1])
+    least = parallel_ranges(lambda start, stop: matrix[start:stop].min(), len(matrix), step, n_jobs)
+    if np.isnan(least).any():
         raise ValueError("A precomputed kernel must not contain NaN")
     return matrix
 
@@ -90,7 +92,7 @@ class Embedding:
         shape = self.data.source_length or self.data.n_rows, self.data.table.schema.n_columns
         if shape[0] != shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, but X is {shape}")
-        return kernel_values(self.data.table)
+        return kernel_values(self.data.table, self.n_jobs)
 
     def gram(self, rough: bool, most_bytes: float) -> Gram:
         """`rough` allows float32, and `most_bytes` is the room for a callable's whole matrix."""
@@ -117,7 +119,7 @@ class Training:
         self.n_jobs = 1 if embedding.function.name == "callable" else embedding.n_jobs
         data = embedding.data
         in_range = data.classes is not None or 1e-10 < np.ptp(data.y) < 1e10
-        rough = in_range and data.n_rows > SMALL_FIT and not settings.is_hard
+        rough = in_range and data.n_rows > FEW_ROWS and not settings.is_hard
         self.gram = embedding.gram(rough, settings.most_bytes)
 
     def share_values(self, order: np.ndarray, rows_per_problem: float) -> None:
