@@ -87,9 +87,11 @@ def at_equal_objective(title, models, objective, X, y):
                     break
         notes.write_text(json.dumps([least, tols]))
     least, tols = json.loads(notes.read_text())
+    for name, model in models.items():
+        model.set_params(tol=tols[name])
     return {
         name: Contestant(
-            lambda m=model.set_params(tol=tols[name]), rows=inputs[name]: m.fit(rows, y),
+            lambda m=model, rows=inputs[name]: m.fit(rows, y),
             lambda m, rows=inputs[name]: m.predict(rows),
             lambda m: objective(m, wide, y) / least - 1,
         )

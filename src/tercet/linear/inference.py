@@ -122,7 +122,7 @@ def infer(
 ) -> tuple[np.ndarray, Inference]:
     """Polishes an unpenalised solution, and describes it."""
     rows, (width, n_outputs) = objective.rows, theta.shape
-    gram, base = problem.gram, int(n_outputs > 1)
+    gram, base = rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T), int(n_outputs > 1)
     kept = independent_terms(problem.design, gram)
     if not len(kept):
         nothing = np.full((n_outputs - base, width), np.nan)

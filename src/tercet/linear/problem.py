@@ -1,7 +1,6 @@
 """From a dataset to a solver's rows and penalty."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,11 +26,6 @@ class Problem:
     rows: Rows
     mean_weight: float
     penalised: np.ndarray  # per feature: the penalty sees its scaled coefficient times this
-
-    @cached_property
-    def gram(self) -> np.ndarray:
-        """The scaled features' products, summed over the rows without their weights."""
-        return self.rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T)
 
     def penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:
         """strength * ((1 - l1_ratio) * |w|^2 / 2 + l1_ratio * sum |w|), beside the summed loss."""
