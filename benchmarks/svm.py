@@ -95,6 +95,7 @@ SUITES = {
     "probability": ([f"{table}:1" for table in TABLES], with_probabilities),
     "sparse": (["documents:1", "documents:1:linear"], contestants),
     "sizes": (["spam@200:1", "satellite:10", "shuttle:1", "fashion:10"], contestants),
+    "memory": (["200000x20:1"], contestants),  # with --memory --only tercet
 }
 
 if __name__ == "__main__":

@@ -43,6 +43,16 @@ class Dual(Struct):
     epsilon: float
 
 
+def new_dual(capacity: int, epsilon: float) -> Dual:
+    beta, lower, upper, residual, rise, fall = np.zeros((6, capacity + WIDE))
+    position, place, row, members, member_rows = np.zeros((5, capacity + LANES), np.int64)
+    rank, histogram = np.zeros(capacity + WIDE, np.uint8), np.zeros(BINS + 1, np.int64)
+    by_position = place, row, residual, rise, fall, rank
+    return Dual(
+        beta, lower, upper, position, *by_position, members, member_rows, histogram, epsilon
+    )
+
+
 @inline
 def move_offsets(beta: float, lower: float, upper: float, epsilon: float) -> tuple[float, float]:
     """`rise` and `fall` of one variable."""

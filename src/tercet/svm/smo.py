@@ -11,7 +11,7 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.runtime.structs import Struct
+from tercet.runtime.structs import Struct, aligned_zeros
 from tercet.svm.dual import Dual, move_offsets
 from tercet.svm.panels import LANES
 
@@ -35,6 +35,19 @@ class Subproblem(Struct):
     moves: np.ndarray  # what each moved row's kernel values are multiplied by in the residuals
     epsilon: float
     rounding: float  # of the block's dtype
+
+
+def new_subproblem(size: int, dtype: Any, epsilon: float) -> Subproblem:
+    side = size + -size % (2 * LANES)
+    length = side + LANES  # not a power of two, or the block's rows would evict one another
+    lines = aligned_zeros((side + 4, length), dtype)
+    diagonal, residual, rise, fall = lines[side:]
+    beta, lower, upper, moves = np.zeros((4, length))
+    rough = lines[:side], diagonal, residual, rise, fall
+    rounding = float(np.finfo(dtype).eps)
+    return Subproblem(
+        *rough, beta, lower, upper, np.zeros(length, np.int64), moves, epsilon, rounding
+    )
 
 
 @inline

@@ -17,9 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from tercet.runtime.structs import aligned_zeros
 from tercet.svm import smo
-from tercet.svm.dual import BINS, WIDE, Dual, choose_members, start_over, summarise
+from tercet.svm.dual import choose_members, new_dual, start_over, summarise
 from tercet.svm.function import Precision
 from tercet.svm.gram import Crew, Gram
 from tercet.svm.newton import Face, new_face, newton_steps
@@ -97,16 +96,7 @@ class Solver:
         report: Callable[[float], None],
     ) -> None:
         self.gram, self.settings, self.crew, self._report = gram, settings, crew, report
-        beta, lower, upper, residual, rise, fall = np.zeros((6, capacity + WIDE))
-        position, place, row = np.zeros((3, capacity), np.int64)
-        members, member_rows = np.zeros((2, capacity + LANES), np.int64)
-        rank, histogram = np.zeros(capacity + WIDE, np.uint8), np.zeros(BINS + 1, np.int64)
-        self.dual = Dual(
-            *(beta, lower, upper, position),
-            *(place, row, residual, rise, fall, rank),
-            *(members, member_rows, histogram),
-            epsilon=settings.epsilon,
-        )
+        self.dual = new_dual(capacity, settings.epsilon)
         self._subproblems: dict[Any, smo.Subproblem] = {}
         self._face: Face | None = None
         self._steps = self._step_limit = 0
@@ -288,14 +278,7 @@ class Solver:
     def _subproblem(self, dtype: Any, size: int) -> smo.Subproblem:
         known = self._subproblems.get(dtype)
         if known is None or len(known.block) < size:
-            side = size + -size % (2 * LANES)
-            length = side + LANES  # an odd number of cache lines, so that rows do not evict others
-            lines = aligned_zeros((side + 4, length), dtype)
-            beta, lower, upper, moves = np.zeros((4, length))
-            known = self._subproblems[dtype] = smo.Subproblem(
-                *(lines[:side], *lines[side:]),
-                *(beta, lower, upper, np.zeros(length, np.int64), moves),
-                epsilon=self.settings.epsilon,
-                rounding=float(np.finfo(dtype).eps),
+            known = self._subproblems[dtype] = smo.new_subproblem(
+                size, dtype, self.settings.epsilon
             )
         return known

@@ -13,7 +13,7 @@ from tercet.runtime.simd.base import Emitter, Vector, operation
 FORMATS = {32: (23, 5, -60), 64: (52, 11, -500)}
 
 
-def _series(terms: int) -> list[float]:
+def _series(terms: int) -> list[Any]:
     """2^t for |t| <= 1/2, as 1 + t q(t), where q is Taylor's series economised to few terms."""
     taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
     short = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).truncate(terms)
