@@ -84,7 +84,7 @@ def test_members_keep_categories_and_dates_among_their_columns():
     days = pd.date_range("2024-01-01", periods=200)
     frame = pd.DataFrame({"noise": X[:, 0], "day": days, "kind": days.day_name()})
     model = BaggingClassifier(max_features=2, oob_score=True, n_estimators=30, random_state=0)
-    assert model.fit(frame, days.weekday > 4).oob_score_ == 1
+    assert model.fit(frame, days.day_of_week > 4).oob_score_ == 1
     assert all(m.n_features_in_ == 2 for m in model.estimators_)
 
 

@@ -67,7 +67,7 @@ def value_of(ranks: Ranks, feature: int, key: int, end: int) -> float:
 def threshold_between(below: float, above: float) -> float:
     """Midway, and never as high as `above`."""
     middle = below / 2 + above / 2
-    return middle if below <= middle < above else below
+    return simd.select((below <= middle) & (middle < above), middle, below)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from tercet.trees.exact.state import (
 )
 from tercet.trees.exact.sweeps import sweep
 
-PAIRWISE_ROWS = 16  # up to here, every row is compared with every cut
+PAIRWISE_ROWS = 24  # up to here, every row is compared with every cut
 FOCUS_ROWS = 64
 CACHED_CUTS = 2048
 EMPTY_CELLS_PER_ROW = 5  # beyond this, closing up the keys costs less than scanning the gaps
@@ -37,7 +37,7 @@ def allowed_cut(
 ) -> tuple[float, int]:
     """The best cut within the size limits. It may change the keys, but not their order."""
     gain, cut = best_cut(g.scratch, sample, n, low, high, floor)
-    if gain <= floor or not g.rules.is_limited or not _short_side(g, batch, sample, n, cut):
+    if not g.rules.is_limited or gain <= floor or not _short_side(g, batch, sample, n, cut):
         return gain, cut
     # Merging the keys at each end leaves only cuts that are allowed.
     first = _first_cut_with(g, batch, sample, n, low, high, 0)
@@ -83,16 +83,16 @@ def best_cut(
 ) -> tuple[float, int]:
     facts = s.facts[0]
     if facts.criterion == SQUARES:
-        if n > FOCUS_ROWS and high - low > min(n >> 1, CACHED_CUTS):
+        if n > FOCUS_ROWS and high - low > min(2 * n, CACHED_CUTS):
             sample, n = s.focused, focus(s, sample, n, low, high, floor)
             high = neighbours(sample.keys, n, HUGE_KEY)[0]
             if high <= low:
                 return NO_GAIN, 0
+        if n <= PAIRWISE_ROWS:
+            return _compare_pairs(s, sample, n, low)
         if high - low == 1:
             weight, moment = upper_sums(sample, n, high)
             return squares_gain(weight, moment, facts.weight), high
-        if n <= PAIRWISE_ROWS:
-            return _compare_pairs(s, sample, n, low)
     keys, n_slots = sample.keys, facts.n_slots
     if (high - low) * n_slots > EMPTY_CELLS_PER_ROW * n + 4 * LANES * n_slots:
         keys = s.close_keys
@@ -123,11 +123,13 @@ def _compare_pairs(s: Scratch, sample: Sample, n: int, low: int) -> tuple[float,
     facts, keys, pairs, gains = s.facts[0], sample.keys, sample.pairs, s.gains
     top = simd.splat(NO_GAIN, BLOCK)
     for first in range(0, n, BLOCK):
-        cuts = simd.load(keys, first, BLOCK)
+        simd.store(s.costs, first, simd.convert(simd.load(keys, first, BLOCK), np.float64))
+    for first in range(0, n, BLOCK):
+        cuts = simd.load(s.costs, first, BLOCK)
         weight = moment = simd.splat(0.0, BLOCK)
         for i in range(0, n, LANES):
             for j in range(LANES):
-                is_upper = cuts <= keys[i + j]
+                is_upper = cuts <= s.costs[i + j]
                 weight += simd.select(is_upper, pairs[2 * (i + j)], 0.0)
                 moment += simd.select(is_upper, pairs[2 * (i + j) + 1], 0.0)
         gain = simd.select(cuts > low, squares_gain(weight, moment, facts.weight), NO_GAIN)

@@ -12,6 +12,7 @@ from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.random import scramble
 from tercet.trees.exact.nodes import (
     count_rows,
+    finish_splits,
     measure,
     partition,
     prepare,
@@ -35,6 +36,7 @@ def grow(g: Grower, batch: Batch) -> int:
         if progress.pending == 0:
             batch.tree_start[progress.tree] = progress.n_nodes
             if progress.tree == len(batch.seeds):
+                finish_splits(g.ranks, batch)
                 return DONE
             _plant(g, batch)
         if progress.n_values == len(batch.values):

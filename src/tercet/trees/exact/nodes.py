@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.ranks import HIGHEST, LOWEST, N_VALUES, threshold_between, value_of
+from tercet.data.ranks import HIGHEST, LOWEST, N_VALUES, Ranks, threshold_between, value_of
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper
+from tercet.runtime.compiler import helper, inline
 from tercet.runtime.random import scramble
 from tercet.trees.exact.criteria import TINY, class_term
 from tercet.trees.exact.reading import read_keys
@@ -27,13 +27,22 @@ from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT
 TIE = 2.0**-40  # as a share of the sums that a gain is computed from
 
 
+@inline
+def _inside(count: int) -> Any:
+    """Which of the next rows are the node's, as a mask as wide as the floats that it selects."""
+    return simd.convert(simd.iota(LANES), np.int64) < count
+
+
 @helper
 def measure(s: Scratch, targets: np.ndarray, n: int) -> bool:
     """Notes the node's weight and center. Returns whether it is pure."""
     facts, origin = s.facts[0], targets[1]  # offsets from one row's y lose no digits
+    if n == 1:
+        facts.weight, facts.center = targets[0], 0.0
+        return True
     weight = moment = lowest = highest = simd.splat(0.0, LANES)
     for i in range(0, n, LANES):
-        inside = simd.iota(LANES) < n - i
+        inside = _inside(n - i)
         w, y = unzip(simd.load(targets, 2 * i, BLOCK))
         w, offset = simd.select(inside, w, 0.0), simd.select(inside, y - origin, 0.0)
         weight, moment = weight + w, moment + w * offset
@@ -63,7 +72,7 @@ def _median(targets: np.ndarray, n: int, weight: float) -> float:
 def count_rows(g: Grower, rows: np.ndarray, n: int) -> int:
     total = simd.splat(0, LANES)
     for i in range(0, n, LANES):
-        counts = simd.select(simd.iota(LANES) < n - i, simd.load(rows, i, LANES) >> 32, 0)
+        counts = simd.select(_inside(n - i), simd.load(rows, i, LANES) >> 32, 0)
         simd.store(g.scratch.whole.counts, i, counts)
         total += counts
     return simd.sum_lanes(total)
@@ -79,9 +88,9 @@ def prepare(s: Scratch, targets: np.ndarray, n: int) -> None:
         w, y = unzip(simd.load(targets, 2 * i, BLOCK))
         residual = y - origin - center
         simd.store(whole.pairs, 2 * i, simd.interleave(w, w * residual))
-        inside = simd.iota(LANES) < n - i
+        inside = _inside(n - i)
         slots = y if by_class else simd.select(residual > 0, 1.0, 0.0)
-        simd.store(whole.slots, i, simd.convert(simd.select(inside, slots, 0.0), np.int32))
+        simd.store(whole.slots, i, simd.convert(slots, np.int32))
         loss = simd.absolute(residual) if criterion == ABSOLUTE else residual * residual
         error += simd.select(inside, w * loss, 0.0)
     facts.n_slots, facts.impurity = 2, simd.sum_lanes(error)
@@ -160,17 +169,35 @@ def write_split(g: Grower, batch: Batch, task: Any, rows: np.ndarray, n: int) ->
         return 1
     if best.gaps_left:
         replace_key(keys, n, gap, NO_KEY)
-    below, above = neighbours(keys, n, cut)
-    if above == gap or below == NO_KEY:  # the gaps are one side
-        node.threshold = np.inf if above == gap else -np.inf
-    elif g.rules.random_cuts:
-        node.threshold = best.drawn
-    else:
-        least = value_of(ranks, feature, below, HIGHEST)
-        node.threshold = threshold_between(least, value_of(ranks, feature, above, LOWEST))
-    left_is_heavier = 2 * upper_sums(s.whole, n, cut)[0] < s.facts[0].weight * (1 - TIE)
-    node.test |= MISSING_LEFT * (best.gaps_left if best.has_gaps else left_is_heavier)
+    progress = batch.progress[0]
+    split = batch.open_splits[progress.n_open]
+    split.below, split.above = neighbours(keys, n, cut)
+    split.node, split.has_gaps = task.node, best.has_gaps
+    node.threshold, node.test = best.drawn, node.test | MISSING_LEFT * best.gaps_left
+    progress.n_open += 1
     return cut
+
+
+@helper
+def finish_splits(ranks: Ranks, batch: Batch) -> None:
+    """Looks up all thresholds in one loop, where the cache misses overlap.
+
+    A node that saw no gap sends gaps to its heavier child.
+    """
+    for i in range(batch.progress[0].n_open):
+        split = batch.open_splits[i]
+        node = batch.nodes[split.node]
+        feature, left = node.test >> FLAG_BITS, split.node + node.child
+        if split.below == NO_KEY:  # the gaps are one side
+            node.threshold = -np.inf
+        elif split.above == ranks.layout[feature, N_VALUES]:
+            node.threshold = np.inf
+        elif node.threshold != node.threshold:
+            least = value_of(ranks, feature, np.int64(split.below), HIGHEST)
+            most = value_of(ranks, feature, np.int64(split.above), LOWEST)
+            node.threshold = threshold_between(least, most)
+        left_is_heavier = batch.cover[left] * (1 - TIE) > batch.cover[left + 1]
+        node.test |= MISSING_LEFT * (left_is_heavier > split.has_gaps)
 
 
 @helper

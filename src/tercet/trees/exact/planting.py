@@ -13,10 +13,12 @@ from tercet.data.table import NO_INTEGERS
 from tercet.runtime.threads import check_cancelled
 from tercet.trees.exact import loop
 from tercet.trees.exact.pruning import worth_keeping
+from tercet.trees.exact.row_keys import NO_ROW_KEYS, row_keys
 from tercet.trees.exact.state import (
     ABSOLUTE,
     ENTROPY,
     GINI,
+    OPEN_SPLIT,
     PROGRESS,
     SQUARES,
     Batch,
@@ -36,6 +38,7 @@ CRITERIA = {
 }
 MOST_REPEATS = 2**31 - 1
 FIRST_VALUES = 1 << 14
+FEW_LEAVES = 256
 
 
 @dataclass(frozen=True)
@@ -94,10 +97,18 @@ class Planter:
             weight_scale=1.0 if resampled or data.weights is None else _scale_of(data.weights),
             y_scale=y_scale,
         )
+        self._by_row = NO_ROW_KEYS
+        if self._most_leaves(data.n_rows) > FEW_LEAVES:
+            ranks = self._table.ranks
+            self._by_row = data.shared(("row keys", id(ranks)), lambda root: row_keys(ranks))
         self._alpha = self._in_units(model.ccp_alpha)
         self._sizes = max(data.n_rows, data.root.n_rows), data.n_classes, self._rules.rows_repeat
         # Small fits on one dataset, as in boosting, would otherwise spend their time allocating.
         self._spare = data.shared(("scratch", id(self._table), *self._sizes), lambda root: [])
+
+    def _most_leaves(self, n_rows: int) -> int:
+        rules = self._rules
+        return min(n_rows, 1 << min(rules.max_depth, 62), (rules.max_splits or n_rows) + 1)
 
     def _in_units(self, impurity: float) -> float:
         return impurity and (impurity / self.unit if self.unit else math.inf)
@@ -116,7 +127,7 @@ class Planter:
 
     def _batch(self, weights: np.ndarray, seeds: np.ndarray, *guide: np.ndarray) -> Batch:
         rules, (n_trees, n_rows) = self._rules, weights.shape
-        leaves = min(n_rows, 1 << min(rules.max_depth, 62), (rules.max_splits or n_rows) + 1)
+        leaves = self._most_leaves(n_rows)
         n_nodes, width = 2 * leaves * n_trees, max(1, rules.n_classes)
         n_values = leaves * n_trees + 1
         n_values = min(n_values, FIRST_VALUES // width + 1) if rules.n_classes else n_values
@@ -139,6 +150,7 @@ class Planter:
             tree_start=np.empty(n_trees + 1, np.int64),
             set_start=set_start,
             set_codes=np.empty(FIRST_VALUES, np.int32),
+            open_splits=np.empty(leaves * n_trees, OPEN_SPLIT),
         )
 
     def _run(self, rules: Rules, batch: Batch) -> Grown:
@@ -146,7 +158,7 @@ class Planter:
             scratch = self._spare.pop()
         except IndexError:
             scratch = new_scratch(self._table.ranks, *self._sizes)
-        grower = Grower(self._table.ranks, rules, scratch)
+        grower = Grower(self._table.ranks, self._by_row, rules, scratch)
         while (status := loop.grow(grower, batch)) != loop.DONE:
             check_cancelled()
             if status == loop.NEEDS_VALUES:

@@ -20,7 +20,7 @@ def read_keys(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, i
     """Writes `whole.keys`. Returns the lowest and the highest."""
     keys = g.scratch.whole.keys
     if not g.ranks.is_sparse:
-        return _gather(g.ranks, rows, n, feature, keys)
+        return _gather(g, rows, n, feature, keys)
     stash, (start, stop) = g.scratch.stash, _cells_of(g, feature)
     for i in range(0, n, BLOCK):
         simd.store(keys, i, simd.splat(g.ranks.zero_key[feature], BLOCK))
@@ -30,15 +30,15 @@ def read_keys(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, i
 
 
 @helper
-def _gather(
-    ranks: Ranks, rows: np.ndarray, n: int, feature: int, keys: np.ndarray
-) -> tuple[int, int]:
-    column, width, mask = key_bytes(ranks, feature)
+def _gather(g: Grower, rows: np.ndarray, n: int, feature: int, keys: np.ndarray) -> tuple[int, int]:
+    column, stride, mask = key_bytes(g.ranks, feature)
+    if n <= g.by_row.most_rows:
+        column, stride = g.by_row.keys[g.by_row.offsets[feature] :], g.by_row.offsets[-1]
     block = high = simd.splat(np.int32(NO_KEY), BLOCK)
     low = simd.reinterpret(high, np.uint32)  # unsigned, the padding is never the lowest
     for first in range(0, n, BLOCK):
         for j in range(BLOCK):
-            key = simd.load_as(column, np.int64(np.uint32(rows[first + j])) * width, np.int32)
+            key = simd.load_as(column, np.int64(np.uint32(rows[first + j])) * stride, np.int32)
             block = simd.with_lane(block, j, key)
         block = simd.select(simd.iota(BLOCK) < n - first, block & mask, NO_KEY)
         simd.store(keys, first, block)

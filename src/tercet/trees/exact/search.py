@@ -92,9 +92,9 @@ def _try_feature(
                 first = last - 1
                 clamp(sample.keys, n, first, last)
             gain, cut = allowed_cut(g, batch, sample, n, first, last, floor)
-        if gain > floor:
-            best.gain, best.feature, best.cut, best.drawn = gain, feature, cut, drawn
-            best.has_gaps, best.gaps_left = has_gaps, gaps_left
+        found = s.best[int(gain <= floor)]  # a loser is written aside, which needs no branch
+        found.gain, found.feature, found.cut, found.drawn = gain, feature, cut, drawn
+        found.has_gaps, found.gaps_left = has_gaps, gaps_left
         if not has_gaps or top == low:
             break
     return True

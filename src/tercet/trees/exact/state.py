@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.data.ranks import N_VALUES, Ranks
 from tercet.runtime.structs import Struct
+from tercet.trees.exact.row_keys import RowKeys
 
 # Gini impurity of two classes is twice the squared error of their codes, so it runs as SQUARES.
 SQUARES, ABSOLUTE, GINI, ENTROPY = range(4)
@@ -17,7 +18,7 @@ BLOCK, LANES = 8, 4  # keys and floats in a vector: the same on every CPU, so th
 PADDING = 32  # whole vectors are read and written past the last row
 NO_KEY, HUGE_KEY = -1, 2**31 - 1
 NO_GAIN = -1.0
-CELLS_PER_ROW = 12  # the most that a histogram may have
+CELLS_PER_ROW = 8  # the most that a histogram may have
 EVERY_SUBSET_LEVELS = 8
 
 
@@ -37,7 +38,11 @@ FACTS = _record(
 )
 # The best split so far. `drawn` is a random threshold, or NaN.
 BEST = _record("feature cut has_gaps gaps_left n_levels", "gain drawn")
-PROGRESS = _record("tree pending splits_left n_nodes n_values n_sets", "least_weight least_gain")
+PROGRESS = _record(
+    "tree pending splits_left n_nodes n_values n_sets n_open", "least_weight least_gain"
+)
+# An ordered split whose test is yet to be finished: the keys on each side of its cut.
+OPEN_SPLIT = np.dtype([(name, np.int32) for name in ("node", "below", "above", "has_gaps")])
 
 
 class Sample(Struct):
@@ -149,10 +154,12 @@ class Batch(Struct):
     tree_start: np.ndarray
     set_start: np.ndarray
     set_codes: np.ndarray
+    open_splits: np.ndarray
 
 
 class Grower(Struct):
     ranks: Ranks
+    by_row: RowKeys
     rules: Rules
     scratch: Scratch
 
@@ -182,7 +189,7 @@ def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) ->
     )
     return Scratch(
         facts=np.zeros(1, FACTS),
-        best=np.zeros(1, BEST),
+        best=np.zeros(2, BEST),
         tasks=np.empty(n_rows + 3, TASK),
         rows=np.zeros((2, n_rows + PADDING), np.int64),
         targets=np.empty((2, 2 * (n_rows + PADDING))),
