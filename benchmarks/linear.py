@@ -24,7 +24,7 @@ from benchmarks.harness import OURS, Contestant, main
 from benchmarks.tables import load
 
 EXCESS = 1e-4
-TOLS = [1, 0.3, 0.1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6]
+TOLS = [30, 10, 3, 1, 0.3, 0.1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6]
 
 
 def text(n_classes, n_rows=30_000, n_words=40_000, length=100):

@@ -139,7 +139,7 @@ class Design(Stored):
         values = table.values
         if self.is_plain and not isinstance(values, list) and not as_sparse:
             matrix = values if table.is_sparse else table.matrix(values.dtype)
-            stored = matrix.data if table.is_sparse else matrix
+            stored: Any = matrix.data if table.is_sparse else matrix
             if training or not np.isnan(stored.min(initial=0)):
                 return matrix
         if table.is_sparse and self.centre is None:
@@ -188,7 +188,7 @@ class Design(Stored):
                 outputs[feature] = recipe.first[feature]
         for slot, feature in enumerate(self.flagged, count):
             data[slot], outputs[slot] = np.isnan(table.feature(feature)), recipe.indicator[feature]
-        starts = np.arange(0, data.size + 1, len(data), index)
+        starts = np.arange(0, data.size + 1, len(data), dtype=index)
         entries = data.T.ravel(), outputs.T.ravel(), starts
         matrix = sparse.csr_array(entries, (table.n_rows, self.n_outputs))
         matrix.eliminate_zeros()

@@ -77,8 +77,9 @@ def loss_hessian(
         return trace_hessian(objective, size, phase)
     chosen, chances = _sample(objective, size, phase)
     weights = objective.rows.weights
-    weights = 1.0 if weights is None else weights if chosen is None else weights[chosen]
-    roots = np.sqrt(weights / chances)
+    if weights is not None:
+        chances /= weights if chosen is None else weights[chosen]
+    roots = 1 / np.sqrt(chances)
 
     def products(chunk: np.ndarray, where: slice) -> np.ndarray:
         total = np.zeros((theta.size, theta.size))
@@ -179,7 +180,8 @@ class Curvature:
         size, cost = self._shared
         block = trace_hessian(self.objective, size, self.phase)
         sampled = size < self.objective.rows.n_total
-        noise = 0.02 * block.diagonal().mean() * len(block) / size if sampled else 0
+        # Damping covers the sample's noise, and keeps an explicit inverse accurate.
+        noise = block.diagonal().mean() * (0.02 * len(block) / size if sampled else 1e-7)
         block.flat[:: len(block) + 1] += self.objective.penalty.ridge[:, 0] + noise
         inverse = lapack.dpotri(self._factorise(block), lower=True, overwrite_c=True)[0]
         inverse += np.tril(inverse, -1).T

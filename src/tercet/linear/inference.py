@@ -70,7 +70,8 @@ def independent_terms(design: Design, gram: np.ndarray) -> np.ndarray:
     """Cholesky elimination that skips a term when the terms before it leave nothing of it."""
     first_levels = design.first_output[:-1][design.schema.n_levels > 0]
     order = np.r_[len(gram) - 1, np.setdiff1d(np.arange(len(gram) - 1), first_levels), first_levels]
-    factor, kept = np.zeros_like(gram), []
+    factor = np.zeros_like(gram)
+    kept: list[int] = []
     for term in order:
         known = factor[: len(kept)]
         rest = gram[term] - known[:, term] @ known
@@ -134,7 +135,7 @@ def infer(
     free = (kept[:, None] * n_outputs + np.arange(base, n_outputs)).ravel()
     point, factor, separated = _settle(objective, reduced, free, limits)
     # The covariance is root @ root.T, so the change of units applies to the root.
-    root = np.zeros((theta.size, len(free)))
+    root: np.ndarray = np.zeros((theta.size, len(free)))
     root[free] = linalg.solve_triangular(factor, np.eye(len(free)), lower=True).T
     root = rows.unscaled(root.reshape(width, -1)).reshape(width, n_outputs, -1)
     errors = np.sqrt((root**2).sum(axis=2) / problem.mean_weight)

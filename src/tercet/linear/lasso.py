@@ -44,6 +44,7 @@ def _descend(
 
 
 def _newton_step(objective: Objective, curvature: Curvature, point: Point) -> np.ndarray:
+    assert objective.penalty.lasso is not None
     hessian = curvature.whole_matrix(point)
     hessian.flat[:: len(hessian) + 1] += 1e-12 * hessian.diagonal().mean() + 1e-100
     lasso, theta = np.broadcast_to(objective.penalty.lasso, objective.shape), point.theta.flatten()
@@ -67,6 +68,7 @@ def _orthant_step(objective: Objective, point: Point, history: collections.deque
 
 
 def minimise_with_lasso(objective: Objective, limits: Limits, start: np.ndarray) -> Solution:
+    assert objective.penalty.lasso is not None
     curvature, has_model = Curvature(objective, limits.phase), start.size <= LARGEST_MODEL
     history: collections.deque = collections.deque(maxlen=MEMORY)
     values: collections.deque = collections.deque(maxlen=MEMORY)

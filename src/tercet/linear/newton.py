@@ -43,7 +43,7 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
         step = -memory.solve(point.gradient, curvature.solve, rescale=not curvature.is_whole)
         slope = float(np.vdot(point.gradient, step))
         # An estimate that has been in use for long means slow progress: trust it less.
-        gap = -slope / 2 * (1 + age / 2)
+        gap = abs(slope) / 2 * (1 + age / 2)
         if is_close(objective, point, gap, limits.tol):
             if curvature.is_diagonal and len(step) <= ALWAYS_AFFORDABLE:
                 insist = True  # a diagonal is blind to the differences of similar features

@@ -77,11 +77,7 @@ class Objective:
             stride, size=len(chosen)
         )  # rows may be periodic
         rows = self.rows.subset(chosen)
-        loss = replace(
-            self.loss,
-            targets=self.loss.targets[chosen],
-            weights=rows.weights,
-            curvature=np.empty(len(chosen)),
-        )
+        loss = loss_on(rows, self.loss.kind, self.loss.targets[chosen], self.loss.n_outputs)
+        loss = replace(loss, width=self.loss.width, cap=self.loss.cap)
         # A unit prior, since a sample may be separable where the whole is not.
         return Objective(rows, loss, Penalty(self.penalty.ridge + stride, self.penalty.lasso))
