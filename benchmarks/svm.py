@@ -100,4 +100,5 @@ SUITES = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)  # the peers are retiring `probability`
+    warnings.filterwarnings("ignore", "random_state does not influence")
     main(SUITES)

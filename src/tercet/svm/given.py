@@ -94,6 +94,8 @@ class StoredGram(MatrixGram):
         ids = np.pad(order, (0, -len(order) % LANES), "edge")
         values = aligned_zeros((len(ids), len(ids) | LANES), source.precision.dtype)
         source.fill_block(ids, values, crew)
+        if source.precision is Precision.PACKED:  # every problem is checked in float32
+            source.in_precision(Precision.SINGLE, crew.team.size)
         places = np.argsort(order)
         self.matrix = _Matrix(values, places, places)
 

@@ -134,7 +134,7 @@ class TileGram(Gram):
         if len(self.rows.indptr) and function.name != "linear":
             self.members = 512, 512  # sparse panels are slow to pack, so each should serve many
         self.sizes = function.error_sizes(self.rows.squares, terms_per_row(self.rows), precision)
-        self._precise: Gram | None = None
+        self._others: dict[Precision, TileGram] = {}
         self._lock = threading.Lock()
 
     def recompute(
@@ -142,26 +142,33 @@ class TileGram(Gram):
     ) -> tuple[np.ndarray, Any]:
         if self.precision is Precision.DOUBLE:
             return super().recompute(ids, weights, chosen, enough, crew)
-        involved = weights != 0
-        involved[chosen] = True
-        ids, weights, chosen = ids[involved], weights[involved], np.cumsum(involved)[chosen] - 1
         precision, noise = Precision.DOUBLE, np.zeros(len(chosen))
         if self.precision is Precision.PACKED:
             scales = self.rows.squares[ids], terms_per_row(self.rows), Precision.SINGLE
             single = _noise(self.function.error_sizes(*scales), weights)[chosen]
             if single.mean() < enough:
                 precision, noise = Precision.SINGLE, single
-        finer = TileGram(self.function, self.matrix[ids], self.centre, precision, crew.team.size)
-        own_crew = Crew(crew.team, crew.deadline)  # its buffers end with `finer`
-        return Gram.recompute(finer, np.arange(len(ids)), weights, chosen, 0, own_crew)[0], noise
+        finer = self._others.get(precision)
+        if finer is None:  # a copy of only the rows that take part
+            involved = weights != 0
+            involved[chosen] = True
+            rows = self.matrix[ids[involved]]
+            finer = TileGram(self.function, rows, self.centre, precision, crew.team.size)
+            ids, crew = np.cumsum(involved) - 1, Crew(crew.team, crew.deadline)
+        return Gram.recompute(finer, ids, weights, chosen, 0, crew)[0], noise
 
-    def precise(self) -> Gram:
-        if self.precision is Precision.DOUBLE:
+    def in_precision(self, precision: Precision, n_jobs: int = 1) -> "TileGram":
+        """The same matrix, which is kept for later calls."""
+        if precision is self.precision:
             return self
         with self._lock:
-            if self._precise is None:
-                self._precise = TileGram(self.function, self.matrix, self.centre, Precision.DOUBLE)
-        return self._precise
+            if precision not in self._others:
+                rows = self.function, self.matrix, self.centre
+                self._others[precision] = TileGram(*rows, precision, n_jobs)
+        return self._others[precision]
+
+    def precise(self) -> Gram:
+        return self.in_precision(Precision.DOUBLE)
 
     def _scratch(self, crew: Crew, member: int, left_rows: int) -> Scratch:
         scratch = crew.buffers.get((self, member))

@@ -248,7 +248,8 @@ class Solver:
         smo.load_members(dual, sub, size, middle)
         before = self._steps
         stalled = not self._optimise(sub, size, aim, gram.precision.dtype)
-        self._steps += self._steps == before  # so that rounds without a step also run out
+        if self._steps == before < self._step_limit:
+            self._steps += 1  # so that rounds without a step also run out
         moved = smo.store_members(dual, sub, size, is_whole)
         if moved:
             behind = dual.row[:active], dual.residual[:active]

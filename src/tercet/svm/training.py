@@ -30,7 +30,7 @@ KERNEL_RULES = {
     "coef0": rules.number(ends="()"),
     "standardize": rules.FLAG,
 }
-CELLS_PER_TASK = 1 << 20
+CELLS_PER_TASK = 1 << 19
 DENSE_PROBLEM = 1500  # rows: on no more than these, the solver needs most of the kernel's values
 DEAR_VALUE = 2.0  # nanoseconds: a value that takes longer is quicker to fetch
 LARGE_PROBLEM = 8000  # rows: so many keep a team of threads busy
@@ -106,7 +106,15 @@ class Embedding:
         """A float64 copy of these rows. A precomputed kernel has none."""
         if self.design is None:
             return np.empty((0, 0))
-        return self.matrix[rows].astype(np.float64, copy=False)
+        if sparse.issparse(self.matrix):
+            return self.matrix[rows]
+        vectors = np.empty((len(rows), self.matrix.shape[1]), self.matrix.dtype)
+
+        def copy(start: int, stop: int) -> None:
+            self.matrix.take(rows[start:stop], 0, vectors[start:stop], "clip")  # so unbuffered
+
+        parallel_ranges(copy, len(rows), max(1, CELLS_PER_TASK // vectors.shape[1]), self.n_jobs)
+        return vectors.astype(np.float64, copy=False)
 
 
 class Training:
