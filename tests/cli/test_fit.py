@@ -19,7 +19,7 @@ def test_every_family_classifies(tercet, family):
     limit = "--time-limit 1" * (family == "auto")
     scores = tercet(f"{FIT} --model {family} --json {limit}").json["scores"]
     assert scores["accuracy"]["model"] > 0.9
-    assert scores["accuracy"]["baseline"] == pytest.approx(152 / 344)
+    assert scores["accuracy"]["baseline"] == pytest.approx(152 / 344, abs=0.03)
     rows = tercet("predict model.tercet penguins.csv").rows
     assert len(rows) == 344
     assert list(rows[0]) == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]

@@ -4,7 +4,7 @@ import contextlib
 import io
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import joblib
@@ -12,77 +12,76 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.metrics.pairwise import linear_kernel
+from sklearn.metrics.pairwise import rbf_kernel
 
 import tercet
 from tercet.cli.terminal import tell
 from tercet.core.progress import progress
 from tercet.runtime.threads import usable_cores
 
-ROWS = 300
-FEW = {"n_estimators": 4}
+# Some kernels serve only small tables, and some only larger ones.
+SMALL, WIDE, LARGE, PAST_CACHE = (200, 4), (200, 300), (3000, 160), (30_000, 160)
+TREES = "trees, forests and AdaBoost"
 # The estimators of one job share kernels, so that two processes seldom compile the same one.
 # The slowest jobs come first.
-JOBS: dict[str, list[tuple[str, dict[str, Any]]]] = {
-    "boosting": [
-        ("GradientBoostingClassifier", {}),
-        ("GradientBoostingRegressor", {}),
-        ("GradientBoostingRegressor", {"loss": "quantile", **FEW}),
+JOBS: dict[str, Callable[[], list[Any]]] = {
+    "boosting": lambda: [
+        tercet.GradientBoostingClassifier(n_estimators=3),
+        tercet.GradientBoostingRegressor(n_estimators=3, loss="quantile"),
     ],
-    "trees and forests": [
-        ("DecisionTreeClassifier", {}),
-        ("DecisionTreeRegressor", {"ccp_alpha": 0.01}),
-        ("RandomForestClassifier", FEW),
-        ("RandomForestRegressor", FEW),
-        ("ExtraTreesClassifier", FEW),
-        ("ExtraTreesRegressor", FEW),
-        ("BaggingClassifier", FEW),
+    TREES: lambda: [
+        tercet.DecisionTreeClassifier(max_depth=4),
+        tercet.DecisionTreeRegressor(max_depth=4, ccp_alpha=0.01),
+        tercet.RandomForestClassifier(n_estimators=2),
+        tercet.ExtraTreesRegressor(n_estimators=2),
+        tercet.BaggingClassifier(tercet.ID3Classifier(max_depth=2), n_estimators=2),
+        tercet.C45Classifier(max_depth=4),
+        tercet.AdaBoostClassifier(n_estimators=2),
+        tercet.AdaBoostClassifier(tercet.C45Classifier(max_depth=2), n_estimators=2),
+        tercet.AdaBoostRegressor(n_estimators=2),
     ],
-    "kernel models": [
-        ("SVC", {"standardize": True, "probability": True}),
-        ("SVR", {}),
-        ("SVC", {"kernel": "linear"}),
-        ("SVC", {"kernel": linear_kernel}),
+    "kernel models": lambda: [
+        tercet.SVC(standardize=True, probability=True),
+        tercet.SVC(kernel="linear", C=1000),
+        tercet.SVC(kernel=rbf_kernel),
+        tercet.SVR(),
     ],
-    "linear models": [
-        ("LogisticRegression", {"standardize": True}),
-        ("LogisticRegression", {"l1_ratio": 0.5}),
-        ("Ridge", {}),
-        ("LinearSVC", {}),
-    ],
-    "ID3, C4.5 and AdaBoost": [
-        ("ID3Classifier", {}),
-        ("C45Classifier", {}),
-        ("AdaBoostClassifier", FEW),
-        ("AdaBoostClassifier", {"algorithm": "real", **FEW}),
-        ("AdaBoostRegressor", FEW),
+    "linear models": lambda: [
+        tercet.LogisticRegression(standardize=True),
+        tercet.LogisticRegression(l1_ratio=0.5),
+        tercet.Ridge(),
+        tercet.LinearSVC(),
+        tercet.LinearSVC(loss="hinge"),
     ],
 }
 
 
 def _problems(classify: bool) -> Iterator[tuple[Any, np.ndarray]]:
     rng = np.random.default_rng(0)
-    numbers = rng.normal(size=(ROWS, 4))
-    gaps = np.where(numbers[:, 1] > 1, np.nan, numbers[:, 1])
-    levels = rng.choice(list("abcdef"), ROWS)
-    frame = pl.DataFrame({"number": numbers[:, 0], "gaps": gaps, "category": levels})
-    amount = numbers[:, 0] + rng.normal(size=ROWS) / 2
-    for X in numbers, numbers.astype(np.float32), sparse.csr_array(numbers.clip(0.5) - 0.5), frame:
+    small, large = rng.normal(size=SMALL), rng.normal(size=LARGE)
+    gaps = np.where(small[:, 1] > 1, np.nan, small[:, 1])
+    levels = rng.choice(list("abcdef"), len(small))
+    frame = pl.DataFrame({"number": small[:, 0], "gaps": gaps, "category": levels})
+    amount = small[:, 0] + rng.normal(size=len(small)) / 2
+    for X in small, small.astype(np.float32), sparse.csr_array(small.clip(0.5) - 0.5), frame:
         for y in [amount > 0, np.digitize(amount, [-0.5, 0.5])] if classify else [amount]:
             yield X, y
+    yield sparse.csr_array(rng.normal(size=WIDE).clip(2) - 2), amount > 0 if classify else amount
+    yield large, large[:, 0] > 0 if classify else large[:, 0]
 
 
 def _run_job(title: str) -> str:
     # Each process would otherwise announce that it is compiling, across the progress bar.
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-        for name, settings in JOBS[title]:
-            model = getattr(tercet, name)(**settings)
+        for model in JOBS[title]():
             for X, y in _problems(is_classifier(model)):
-                model.fit(X, y).predict(X)
-                model.predict(X[:1])
-                for method in "apply", "decision_path":
+                model.fit(X, y)
+                for method in "predict", "predict_proba", "apply", "decision_path":
                     if hasattr(model, method):
                         getattr(model, method)(X)
+        if title == TREES:
+            X = np.random.default_rng(0).random(PAST_CACHE, np.float32)
+            tercet.ExtraTreesRegressor(n_estimators=1, max_features=1).fit(X, X[:, 0])
     return title
 
 
