@@ -9,12 +9,8 @@ from sklearn.base import is_classifier
 from tercet.ensemble.members import Rows, member_input, member_probabilities, member_values
 
 # The ways to ask. Probabilities and votes have one output per class.
-PROBABILITY, DECISION, VOTE, PREDICTION = (
-    "probability",
-    "decision function",
-    "vote share",
-    "prediction",
-)
+PROBABILITY, DECISION, VOTE = "probability", "decision function", "vote share"
+PREDICTION, LOG_PREDICTION = "prediction", "log prediction"
 
 
 def classes_of(model: Any) -> np.ndarray | None:

@@ -12,12 +12,14 @@ from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
 from tercet.data.encoding import encode_table
 from tercet.data.schema import Column, Schema, date_part
 from tercet.data.table import Table
+from tercet.data.targets import read_weights
 from tercet.inspection.answers import answers, plainest_scale, shown_outputs, squeezed
 from tercet.inspection.rows import (
     MadeRows,
     checked_generator,
     decoded,
     first_features,
+    gathered,
     rows_for,
     some_of,
 )
@@ -32,15 +34,11 @@ class PartialDependence:
     column: str
     kind: str  # "number", "category" or "date"
     grid: np.ndarray  # in the user's own values
+    average: np.ndarray  # points, by outputs if several
     individual: np.ndarray  # rows by points, by outputs if several
     counts: np.ndarray  # per point: the rows of X that are at it, or nearest to it
     scale: str
     outputs: tuple[str, ...]
-
-    @property
-    def average(self) -> np.ndarray:
-        """Points, by outputs if several."""
-        return self.individual.mean(axis=0)
 
     def __repr__(self) -> str:
         figures = (" ".join(f"{v:10.4g}" for v in np.atleast_1d(point)) for point in self.average)
@@ -54,6 +52,7 @@ def partial_dependence(
     X: Any,
     column: str | int,
     *,
+    sample_weight: Any = None,
     grid: Any = None,
     n_points: int = 30,
     max_rows: int | None = 1000,
@@ -71,6 +70,8 @@ def partial_dependence(
     (NONE | integer(1)).check("max_rows", max_rows)
     random = checked_generator(n_jobs, random_state)
     (rows,) = rows_for(model, X)
+    if (weights := read_weights(sample_weight, rows.n_rows)) is not None:
+        rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
     schema, position = rows.schema, _position(rows.schema, column)
     described, first = schema.columns[position], int(first_features(schema)[position])
     kind = CATEGORY if described.kind == BOOLEAN else described.kind
@@ -80,23 +81,27 @@ def partial_dependence(
         raise ValueError(f"Column {described.name!r} holds no value that the model knows")
     points = _usual_points(present, kind, n_points) if grid is None else _encoded(described, grid)
 
-    sample, scale = rows.take(some_of(rows.n_rows, max_rows, random)), plainest_scale(model)
-    mix, outputs = shown_outputs(model, scale)
-    others = [] if rows.is_sparse else [sample.feature(f) for f in range(rows.n_features)]
+    chosen, scale = some_of(rows.n_rows, max_rows, random), plainest_scale(model)
+    (mix, outputs), sample = shown_outputs(model, scale), gathered(rows.take(chosen))
 
     def answer(point: float) -> np.ndarray:
-        values = np.full(sample.n_rows, point)
-        if rows.is_sparse:
-            before, after = sample.values[:, :first], sample.values[:, first + 1 :]
-            features = sparse.hstack([before, sparse.csr_array(values[:, None]), after], "csr")
-        else:
-            own = [date_part(values, part) for part in described.parts] or [values]
-            features = others[:first] + own + others[first + len(own) :]
-        return answers(model, scale, MadeRows(Table(schema, features), rows.source)) @ mix
+        edited = MadeRows(_with_value(sample, first, point), rows.source)
+        return np.einsum("rk,ko->ro", answers(model, scale, edited), mix)
 
     individual = squeezed(np.stack(parallel_map(answer, points, n_jobs), axis=1))
-    counts, values = _counts(present, points, kind), decoded(described, points)
-    return PartialDependence(described.name, kind, values, individual, counts, scale, outputs)
+    average = np.average(individual, 0, None if weights is None else weights[chosen])
+    curves = decoded(described, points), average, individual, _counts(present, points, kind)
+    return PartialDependence(described.name, kind, *curves, scale, outputs)
+
+
+def _with_value(table: Table, first: int, point: float) -> Table:
+    """With one value in all the rows of the column whose features start at `first`."""
+    features, values = table.values, np.full(table.n_rows, point)
+    if table.is_sparse:
+        pieces = features[:, :first], sparse.csr_array(values[:, None]), features[:, first + 1 :]
+        return Table(table.schema, sparse.hstack(pieces, "csr"))
+    own = [date_part(values, part) for part in table.schema.source_of(first).parts] or [values]
+    return Table(table.schema, features[:first] + own + features[first + len(own) :])
 
 
 def _position(schema: Schema, column: Any) -> int:

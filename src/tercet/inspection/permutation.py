@@ -10,13 +10,13 @@ from tercet.core.links import probabilities
 from tercet.core.metrics import METRIC, Metric, get_metric
 from tercet.core.rules import NONE, integer
 from tercet.data.dataset import Dataset
-from tercet.data.table import Table
+from tercet.data.schema import column_positions
 from tercet.data.targets import read_labels, read_numbers, read_weights
 from tercet.ensemble.columns import with_shuffled
 from tercet.ensemble.members import Rows, is_ours, member_values
 from tercet.ensemble.meta_features import class_scores
 from tercet.inspection.answers import PROBABILITY, answers, classes_of, votes
-from tercet.inspection.rows import MadeRows, checked_generator, rows_for, some_of
+from tercet.inspection.rows import MadeRows, checked_generator, gathered, rows_for, some_of
 from tercet.inspection.text import listing
 from tercet.runtime.threads import parallel_map
 
@@ -62,6 +62,7 @@ def importances(
     *,
     sample_weight: Any = None,
     metric: Any = None,
+    columns: Any = None,
     n_repeats: int = 5,
     max_rows: int | None = 10_000,
     n_jobs: int | None = None,
@@ -70,16 +71,22 @@ def importances(
     """The permutation importance of each column of X, best measured on held-out rows.
 
     `metric` is a name, a scorer or a function of (y_true, y_pred). The default is log loss,
-    accuracy for a classifier without probabilities, and RMSE in regression. Of more than
-    `max_rows` rows, a random sample is used.
+    accuracy for a classifier without probabilities, and RMSE in regression. `columns` lists the
+    only ones to shuffle. Of more than `max_rows` rows, a random sample is used.
     """
     METRIC.check("metric", metric)
     integer(1).check("n_repeats", n_repeats)
     (NONE | integer(2)).check("max_rows", max_rows)
     random = checked_generator(n_jobs, random_state)
     (given,) = rows_for(model, X)
+    schema = given.schema
+    chosen = (
+        np.arange(schema.n_columns)
+        if columns is None
+        else np.array(column_positions(columns, schema.names, schema.n_columns, "columns"), int)
+    )
     data = _scored_rows(given, y, sample_weight, classes_of(model), max_rows, random)
-    rows, measure = _gathered(data.table), _metric_for(model, metric)
+    rows, measure = gathered(data.table), _metric_for(model, metric)
 
     def score(rows: Rows) -> float:
         return measure(data.y, _predictions(model, rows, measure, data.y), data.weights)
@@ -94,10 +101,14 @@ def importances(
         is_ready = shuffled.source is not None
         return score(shuffled if is_ready else MadeRows(shuffled, given.source)) - unshuffled
 
-    columns, repeats = _telling_columns(model, rows), np.zeros((rows.schema.n_columns, n_repeats))
-    changes = parallel_map(change, ((j, order) for j in columns for order in orders), n_jobs)
-    repeats[columns] += np.reshape(changes, (-1, n_repeats)) * (1 - 2 * measure.higher_is_better)
-    return Importances(tuple(rows.schema.names), repeats, measure.name, unshuffled, rows.n_rows)
+    tells, repeats = (
+        np.isin(chosen, _telling_columns(model, rows)),
+        np.zeros((len(chosen), n_repeats)),
+    )
+    changes = parallel_map(change, ((j, order) for j in chosen[tells] for order in orders), n_jobs)
+    repeats[tells] += np.reshape(changes, (-1, n_repeats)) * (-1 if measure.higher_is_better else 1)
+    names = tuple(schema.names[j] for j in chosen)
+    return Importances(names, repeats, measure.name, unshuffled, rows.n_rows)
 
 
 def _scored_rows(
@@ -127,14 +138,6 @@ def _scored_rows(
             f"Rows of a class that the model lacks are left out: {left_out}", stacklevel=3
         )
     return known
-
-
-def _gathered(rows: Any) -> Rows:
-    """With each feature in one piece of memory, which all the shuffles then share."""
-    if rows.is_sparse:
-        return rows
-    features = [np.ascontiguousarray(rows.feature(f)) for f in range(rows.n_features)]
-    return Rows(Table(rows.schema, features), rows.source, rows.source_rows)
 
 
 def _metric_for(model: Any, metric: Any) -> Metric:

@@ -57,6 +57,14 @@ def some_of(count: int, most: int | None, random: np.random.Generator) -> np.nda
     return np.sort(random.choice(count, most, replace=False))
 
 
+def gathered(rows: Any) -> Rows:
+    """If dense, as a list of contiguous features, which edited copies then share."""
+    if rows.is_sparse:
+        return rows
+    features = [np.ascontiguousarray(rows.feature(f)) for f in range(rows.n_features)]
+    return Rows(Table(rows.schema, features), rows.source, rows.source_rows)
+
+
 def features_of(schema: Schema, columns: Any) -> np.ndarray:
     return np.flatnonzero(np.isin(schema.column_of_feature, columns))
 

@@ -24,6 +24,6 @@ def listing(title: str, lines: Iterable[tuple[str, str]]) -> str:
     """A title, and then names beside their figures."""
     pairs = list(lines)
     shown = [(printable(name), figures) for name, figures in pairs[:MOST_LINES]]
-    width = max(len(name) for name, _ in shown)
+    width = max((len(name) for name, _ in shown), default=0)
     more = [f"  and {len(pairs) - len(shown)} more"] * (len(pairs) > len(shown))
     return "\n".join([title, *(f"  {name:{width}}  {figures}" for name, figures in shown), *more])
