@@ -120,6 +120,7 @@ def forest_arrays(model):
     "options",
     [
         {},
+        {"method": "gradient", "subsample": 0.8, "monotonic_cst": {"x1": 1}},
         {
             "subsample": 0.6,
             "colsample_bytree": 0.5,

@@ -6,8 +6,6 @@ from scipy.special import expit, logsumexp
 from tercet import GradientBoostingClassifier, GradientBoostingRegressor
 from tercet.boosting.engine import start_engine
 from tercet.boosting.inputs import prepare_inputs
-from tercet.boosting.quantiles import leaf_quantiles
-from tercet.boosting.rounds import PREPARE, SLOPES
 from tercet.data.dataset import ingest
 
 pytestmark = pytest.mark.kernels
@@ -42,7 +40,7 @@ def test_derivatives_match_finite_differences(name):
     inputs = prepare_inputs(data, None, recipe, None, None)
     with start_engine(inputs, [data], raw.shape[1], model._loss(data), recipe, None) as engine:
         engine.fit.scores[:, :100] = raw.T
-        engine.run(0, 0, SLOPES | PREPARE)
+        engine.run(0, 0, True)
     loss, step = DEFINITIONS[name], 1e-4
     assert engine.fit.losses[0, 0] == pytest.approx(loss(y, raw).sum(), rel=1e-6)
     for output, nudge in enumerate(step * np.eye(raw.shape[1])):
@@ -57,17 +55,19 @@ def test_derivatives_match_finite_differences(name):
 
 
 @pytest.mark.parametrize("level", [0.1, 0.5, 0.97])
-def test_leaf_quantiles_match_numpy(level):
+def test_quantile_leaves_match_numpy(level):
     rng = np.random.default_rng(1)
-    leaves, values = rng.integers(5, size=999, dtype=np.int32), rng.normal(size=999).round(1)
-    weights = rng.random(999) * (rng.random(999) < 0.8)
-    expected = [
-        np.quantile(
-            values[leaves == leaf], level, weights=weights[leaves == leaf], method="inverted_cdf"
+    x, y, weights = rng.integers(5, size=999), rng.normal(size=999).round(1), rng.random(999)
+    model = GradientBoostingRegressor(loss="quantile", alpha=level, n_estimators=1, learning_rate=1)
+    predicted = model.fit(x[:, None], y, weights).predict(x[:, None])
+    assert len(leaves := np.unique(model.apply(x[:, None]))) > 1
+    for leaf in leaves:
+        rows = model.apply(x[:, None])[:, 0] == leaf
+        assert_allclose(
+            predicted[rows],
+            np.quantile(y[rows], level, weights=weights[rows], method="inverted_cdf"),
+            atol=1e-12,
         )
-        for leaf in range(5)
-    ]
-    assert leaf_quantiles(leaves, 6, values, weights, level).tolist() == [*expected, 0]
 
 
 def test_a_users_function_reproduces_the_built_in_losses():

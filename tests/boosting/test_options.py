@@ -49,7 +49,7 @@ def test_monotonic_constraints_hold(seed, options):
 
 def test_a_constraint_on_a_date_covers_its_parts():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400)})
-    y = days["day"].dt.weekday + np.arange(400) / 100
+    y = days["day"].dt.day_of_week + np.arange(400) / 100
     model = GradientBoostingRegressor(n_estimators=20, monotonic_cst={"day": 1}).fit(days, y)
     assert np.diff(model.predict(days)).min() >= 0
     assert GradientBoostingRegressor(n_estimators=60).fit(days, y).score(days, y) > 0.98

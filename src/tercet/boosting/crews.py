@@ -26,8 +26,11 @@ POOL_BYTES = 256 << 20
 VALIDATION_COST = 0.4  # of a validation row, against a training row
 
 
-def choose_division(n_rows: int, n_cells: int, n_outputs: int, size: int) -> str:
-    if size == 1 or n_outputs % size == 0 or n_outputs > 4 * size:
+def choose_division(n_rows: int, n_dense: int, n_cells: int, n_outputs: int, size: int) -> str:
+    is_balanced = n_outputs % size == 0 or n_outputs > 4 * size
+    if size == 1 or (
+        is_balanced and size * n_rows * (n_dense + 16) < POOL_BYTES
+    ):  # each copies all rows
         return BY_OUTPUT
     # Sharing rows spares each thread the others' partitioning, but histograms must be merged.
     return BY_ROWS if n_rows > 16 * n_cells + 20_000 else BY_FEATURES
@@ -111,6 +114,7 @@ def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
     n_features, all_rows = len(fit.features.n_bins), len(fit.rows.targets)
     n_positions = 2 * fit.settings.max_leaves
     n_nodes = n_positions * min(fit.batch, 2)
+    searched_rows = all_rows * fit.settings.searches_leaves
     shapes = {
         "counters": (8, np.int64),
         "units": (1, UNITS),
@@ -138,6 +142,9 @@ def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
         "sorted_lines": (257 * LINE, np.int64),
         "sorted_bins": ((GROUP, 256), np.uint8),
         "sort_keys": (256 + LINE, np.float64),
+        "leaf_rows": (searched_rows + 1, np.int32),
+        "leaf_ends": (n_positions + 1, np.int64),
+        "pairs": ((3, searched_rows, 2), np.float64),
         "class_scratch": ((len(fit.scores), gradients.LANES), np.float32),
     }
     return {name: aligned_zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}

@@ -46,10 +46,10 @@ class Engine:
     def trees_per_call(self) -> int:
         return len(self.fit.trees)
 
-    def run(self, first: int, last: int, steps: int) -> Trees:
+    def run(self, first: int, last: int, opens: bool) -> Trees:
         """See `run_trees`."""
         fit = self.fit
-        self.team.run(lambda index: run_trees(index, fit, self.members[index], first, last, steps))
+        self.team.run(lambda index: run_trees(index, fit, self.members[index], first, last, opens))
         if not np.isfinite(fit.sums[:-2]).all():
             raise ValueError(
                 "The gradients overflowed: scale y and the weights nearer 1, or lower learning_rate"
@@ -65,6 +65,8 @@ def _settings(
     return Settings(
         loss=loss.code,
         loss_parameters=np.array([loss.parameter, loss.parameter], np.float64),
+        huber_quantile=loss.huber_quantile,
+        searches_leaves=loss.needs_line_search or recipe.method == "gradient",
         learning_rate=recipe.learning_rate,
         max_leaves=recipe.most_leaves(n_rows),
         max_depth=recipe.max_depth or n_rows,
@@ -94,6 +96,8 @@ def start_engine(
     counted = count_repeats(parts[0], recipe.min_samples_leaf, reduce)
     rows = lay_out_rows(inputs.binned, features, parts, counted)
     settings = _settings(recipe, loss, inputs, features, counted[1])
+    if reduce and (settings.searches_leaves or loss.function):
+        raise ValueError("Line-searched leaves and a user's loss need all rows on one machine")
     n_rows, n_nodes, length = (
         len(rows.targets),
         2 * settings.max_leaves,
@@ -127,10 +131,16 @@ def start_engine(
             trees=aligned_zeros((n_trees, n_nodes), FINISHED_NODE),
             splits=aligned_zeros((n_trees, n_nodes), SPLIT),
             tree_sizes=np.zeros(n_trees, np.int64),
-            leaf_of_row=np.zeros((n_outputs, n_rows), np.int32),
+            leaf_of_row=np.zeros((n_outputs * settings.searches_leaves, n_rows), np.int32),
+            leaf_values=np.zeros((n_outputs, n_nodes)),
+            hessians=np.zeros((n_outputs * (recipe.method == "gradient"), n_rows), np.float32),
             batch=batch,
             outbox=outbox,
             reduce=address if reduce else 0,
         )
-        division = BY_ROWS if reduce else choose_division(n_rows, length // 2, n_outputs, team.size)
+        division = (
+            BY_ROWS
+            if reduce
+            else choose_division(n_rows, len(features.dense), length // 2, n_outputs, team.size)
+        )
         yield Engine(fit, assign_members(fit, inputs.binned, listed, division, team.size), team)

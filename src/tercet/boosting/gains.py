@@ -39,6 +39,15 @@ def score_at(value: Any, gradient: Any, curve: Any, l1: float) -> Any:
     return -(value * (2 * gradient + curve * value) + 2 * l1 * simd.absolute(value))
 
 
+@helper
+def bound_children(parent: Any, left: Any, right: Any, sign: int, middle: float) -> None:
+    """Under a monotonic split, one child's values stay below `middle` and the other's above."""
+    left.lowest = middle if sign < 0 else parent.lowest
+    left.highest = middle if sign > 0 else parent.highest
+    right.lowest = middle if sign > 0 else parent.lowest
+    right.highest = middle if sign < 0 else parent.highest
+
+
 @inline
 def lane_weights(line: Any) -> Any:
     return simd.pick(line, 1, 5, 3, 7)

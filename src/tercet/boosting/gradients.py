@@ -141,19 +141,25 @@ def _draw_bag(fit: Shared, round_number: int, start: int, stop: int) -> None:
 
 
 @helper
-def compute_slopes(fit: Shared, me: Member) -> None:
-    for block in range(me.first_block, me.last_block):
-        start, stop = fit.rows.block_start[block], fit.rows.block_start[block + 1]
-        if fit.settings.loss == SOFTMAX:
-            fit.block_sums[-1][block] = _softmax(fit, me.class_scratch, start, stop)
-        else:
-            fit.block_sums[-1][block] = _one_output(fit, start, stop)
+def _flatten_hessians(fit: Shared, start: int, stop: int) -> None:
+    """Classic boosting fits the gradients by least squares, and keeps the Hessians for its leaves."""
+    for output in range(len(fit.hessians)):
+        for row in range(start, stop):
+            fit.hessians[output, row] = fit.slopes[output, row, 1]
+            fit.slopes[output, row, 1] = fit.rows.weights[row]
 
 
 @helper
 def prepare_round(fit: Shared, me: Member, round_number: int) -> None:
-    for block in range(me.first_block, min(me.last_block, fit.rows.n_training_blocks)):
+    """For this member's blocks. The slopes of a user's loss are in place already."""
+    for block in range(me.first_block, me.last_block):
         start, stop = fit.rows.block_start[block], fit.rows.block_start[block + 1]
-        _measure(fit, block, start, stop)
-        if fit.settings.subsample < 1:
-            _draw_bag(fit, round_number, start, stop)
+        if fit.settings.loss == SOFTMAX:
+            fit.block_sums[-1][block] = _softmax(fit, me.class_scratch, start, stop)
+        elif fit.settings.loss != CUSTOM:
+            fit.block_sums[-1][block] = _one_output(fit, start, stop)
+        if block < fit.rows.n_training_blocks:
+            _flatten_hessians(fit, start, stop)
+            _measure(fit, block, start, stop)
+            if fit.settings.subsample < 1:
+                _draw_bag(fit, round_number, start, stop)

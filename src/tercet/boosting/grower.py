@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tercet.boosting.features import plan_tree
-from tercet.boosting.gains import best_value, curvature, row_count
+from tercet.boosting.gains import best_value, bound_children, curvature, row_count
 from tercet.boosting.histograms import build_histogram, combine, reduce_histograms
 from tercet.boosting.partition import ALL_ROWS, OUT_OF_BAG, gather_all_rows, label_rows, split_rows
 from tercet.boosting.search import beats, search_node
@@ -108,10 +108,7 @@ def _expand(fit: Shared, me: Member, index: int, is_last: bool) -> None:
     _describe(fit, me, left, split.left_gradient, split.left_weight)
     _describe(fit, me, right, parent.gradient - left.gradient, parent.weight - left.weight)
     sign, middle = fit.features.monotonic[split.feature], (left.value + right.value) / 2
-    if sign > 0:
-        left.highest = right.lowest = middle
-    elif sign < 0:
-        left.lowest = right.highest = middle
+    bound_children(parent, left, right, sign, middle)
     split_rows(fit, me, parent, split, left, right)
 
     right_is_smaller = row_count(fit, right.weight) < row_count(fit, left.weight)

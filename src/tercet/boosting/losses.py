@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tercet.boosting import gradients
-from tercet.boosting.quantiles import leaf_quantiles, quantile
 from tercet.core.links import probabilities
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce, summed
@@ -32,28 +31,13 @@ class Loss:
     parameter: float = 0.0  # the quantile, Huber's delta, or the Tweedie power
     max_step: float = np.inf
     report_factor: float = 1.0  # from the kernel's loss to the usual one
-    huber_quantile: float | None = None  # sets Huber's delta afresh each round
+    huber_quantile: float = 0.0  # sets Huber's delta afresh each round
     function: Callable[..., Any] | None = None
 
     @property
     def needs_line_search(self) -> bool:
         """Its curvature is zero or says little, so leaves minimise the loss itself."""
         return self.code in (gradients.QUANTILE, gradients.HUBER)
-
-    def best_leaves(
-        self,
-        leaves: np.ndarray,
-        size: int,
-        residuals: np.ndarray,
-        weights: np.ndarray,
-        delta: float,
-    ) -> np.ndarray:
-        if self.code == gradients.QUANTILE:
-            return leaf_quantiles(leaves, size, residuals, weights, self.parameter)
-        # Friedman's step from the median, for Huber's loss.
-        medians = leaf_quantiles(leaves, size, residuals, weights, 0.5)
-        pulls = weights * np.clip(residuals - medians[leaves], -delta, delta)
-        return medians + ratio(np.bincount(leaves, pulls, size), np.bincount(leaves, weights, size))
 
     def slopes(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The user's derivatives at scores of outputs by rows, in that shape."""
@@ -70,12 +54,6 @@ class Loss:
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             raise ValueError("loss returned a gradient or hessian that is NaN or infinite")
         return gradient.T.reshape(raw.shape), np.maximum(hessian, 0).T.reshape(raw.shape)
-
-
-def ratio(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
-    return np.divide(
-        numerators, denominators, out=np.zeros(len(numerators)), where=denominators > 0
-    )
 
 
 def classification_loss(name: Any, n_classes: int) -> Loss:
@@ -106,7 +84,7 @@ def regression_loss(name: Any, alpha: float, huber_delta: float | None, power: f
         return Loss(
             gradients.HUBER,
             parameter=huber_delta or 0,
-            huber_quantile=None if huber_delta else alpha,
+            huber_quantile=0 if huber_delta else alpha,
         )
     return Loss(
         gradients.TWEEDIE, "log", {"poisson": 1, "gamma": 2}.get(name, power), LOG_LINK_STEP
@@ -136,13 +114,8 @@ def best_constant(
     if loss.code == gradients.CUSTOM:
         return np.array([_root_of_gradient(loss, y, weights, shift)])
     if loss.needs_line_search:
-        return np.array(
-            [
-                quantile(
-                    y - shift, weights, loss.parameter if loss.code == gradients.QUANTILE else 0.5
-                )
-            ]
-        )
+        level = loss.parameter if loss.code == gradients.QUANTILE else 0.5
+        return np.quantile(y - shift, [level], method="inverted_cdf", weights=data.weights)
     if loss.code == gradients.SQUARED:
         total, weight = summed([(weights * (y - shift)).sum(), weights.sum()], reduce)
         return np.array([total / weight])

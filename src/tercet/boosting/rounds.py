@@ -3,37 +3,37 @@
 import numpy as np
 
 from tercet.boosting.gains import row_count
-from tercet.boosting.gradients import compute_slopes, prepare_round
+from tercet.boosting.gradients import prepare_round
 from tercet.boosting.grower import grow_tree
+from tercet.boosting.line_search import choose_delta, search_leaves
 from tercet.boosting.state import N_NODES, Member, Shared
+from tercet.runtime import simd
 from tercet.runtime.callback import call_back
-from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.team import barrier
 
-# The steps that follow the growing, as bits. A caller may leave some out, and do them itself.
-ADD_LEAVES, SLOPES, PREPARE = 1, 2, 4
-WHOLE_ROUND = ADD_LEAVES | SLOPES | PREPARE
 REDUCE_SUMS = 0  # the callback's argument; any other is a number of histograms
 
 
-@inline
-def _leaf_value(fit: Shared, me: Member, index: int) -> float:
-    step, limit = (
-        me.nodes[index].value * me.units[0].hessian / me.units[0].gradient,
-        fit.settings.max_step,
-    )
-    return fit.settings.learning_rate * min(max(step, -limit), limit)
+@helper
+def _leaf_value(fit: Shared, me: Member, output: int, index: int) -> float:
+    node, limit = me.nodes[index], fit.settings.max_step
+    if fit.settings.searches_leaves:
+        step = fit.leaf_values[output, node.position]
+    else:
+        step = node.value * me.units[0].hessian / me.units[0].gradient
+    return fit.settings.learning_rate * simd.minimum(simd.maximum(step, -limit), limit)
 
 
 @helper
-def _write_tree(fit: Shared, me: Member, place: int, size: int) -> None:
+def _write_tree(fit: Shared, me: Member, output: int, place: int, size: int) -> None:
     units = me.units[0]
     fit.tree_sizes[place] = size
     for position in range(size):
         index = me.node_at[position]
         node, out = me.nodes[index], fit.trees[place, position]
         out.left = me.nodes[node.left].position if node.left else -1
-        out.value, out.rows = _leaf_value(fit, me, index), row_count(fit, node.weight)
+        out.value, out.rows = _leaf_value(fit, me, output, index), row_count(fit, node.weight)
         fit.splits[place, position] = me.splits[index]
         fit.splits[place, position].gain *= units.hessian / units.gradient / units.gradient
 
@@ -47,7 +47,9 @@ def _answer_rows(fit: Shared, me: Member, output: int, adds_leaves: bool) -> Non
         if node.position < 0:  # expanded in vain: its rows stay in the leaf above
             answers[node.label] = answers[me.nodes[node.parent].label]
         else:
-            answers[node.label] = _leaf_value(fit, me, index) if adds_leaves else node.position
+            answers[node.label] = (
+                _leaf_value(fit, me, output, index) if adds_leaves else node.position
+            )
     start, stop = fit.rows.block_start[me.first_block], fit.rows.block_start[me.last_block]
     if me.output_step > 1:
         start, stop = me.first_row, me.last_row
@@ -76,30 +78,41 @@ def _add_up_blocks(fit: Shared, place: int) -> None:
     fit.losses[place, 0], fit.losses[place, 1] = fit.sums[n_sums - 2], fit.sums[n_sums - 1]
 
 
-@kernel
-def run_trees(member: int, fit: Shared, me: Member, first: int, last: int, steps: int) -> None:
-    """Trees `first` to `last`. Whenever a round is complete, the next one's slopes follow.
+@helper
+def _open_round(member: int, fit: Shared, me: Member, round_number: int, place: int) -> None:
+    if fit.settings.huber_quantile:
+        if member == 0:
+            choose_delta(fit, me)
+        barrier(fit.signals, member)
+    prepare_round(fit, me, round_number)
+    barrier(fit.signals, member)
+    if member == 0:
+        _add_up_blocks(fit, place)
+    barrier(fit.signals, member)
 
-    With no trees to grow it only does the steps that follow a round.
+
+@kernel
+def run_trees(member: int, fit: Shared, me: Member, first: int, last: int, opens: bool) -> None:
+    """Grows trees `first` to `last`, which may be none.
+
+    If `opens`, each complete round is followed by the losses and the next round's slopes.
     """
     n_outputs, tree, place = len(fit.scores), first, 0
     while True:
         stop = min(last, (tree // n_outputs + 1) * n_outputs)
         for own in range(tree + me.first_output, stop, me.output_step):
-            size = grow_tree(fit, me, own, own % n_outputs)
+            output = own % n_outputs
+            size = grow_tree(fit, me, own, output)
+            if fit.settings.searches_leaves:
+                _answer_rows(fit, me, output, False)
+                search_leaves(fit, me, output, size)
             if me.rank == 0:
-                _write_tree(fit, me, own - first, size)
-            _answer_rows(fit, me, own % n_outputs, steps & ADD_LEAVES != 0)
+                _write_tree(fit, me, output, own - first, size)
+            _answer_rows(fit, me, output, True)
         tree = stop
         barrier(fit.signals, member)
-        if tree % n_outputs == 0 and steps & SLOPES:
-            compute_slopes(fit, me)
-        if tree % n_outputs == 0 and steps & PREPARE:
-            prepare_round(fit, me, tree // n_outputs)
-            barrier(fit.signals, member)
-            if member == 0:
-                _add_up_blocks(fit, place)
+        if opens and tree % n_outputs == 0:
+            _open_round(member, fit, me, tree // n_outputs, place)
             place += 1
-            barrier(fit.signals, member)
         if tree == last:
             return

@@ -97,6 +97,8 @@ class Rows(Struct):
 class Settings(Struct):
     loss: int
     loss_parameters: np.ndarray
+    huber_quantile: float  # 0: delta is fixed
+    searches_leaves: bool
     learning_rate: float
     max_leaves: int
     max_depth: int
@@ -132,7 +134,10 @@ class Shared(Struct):
     trees: np.ndarray  # FINISHED_NODE, per tree of one call
     splits: np.ndarray  # SPLIT, beside `trees`
     tree_sizes: np.ndarray
-    leaf_of_row: np.ndarray  # outputs by rows, for leaves that are set outside
+    # For line search, per output: positions by row, values by position, classic Hessians by row.
+    leaf_of_row: np.ndarray
+    leaf_values: np.ndarray
+    hessians: np.ndarray
     batch: int  # nodes to expand for each reduce step
     outbox: np.ndarray  # histograms on their way to other workers
     reduce: int  # address of the callback, or 0 on one machine
@@ -193,6 +198,9 @@ class Member(Struct):
     sorted_bins: np.ndarray
     sort_keys: np.ndarray
     class_scratch: np.ndarray
+    leaf_rows: np.ndarray
+    leaf_ends: np.ndarray
+    pairs: np.ndarray
 
 
 # Positions in `Member.counters`.

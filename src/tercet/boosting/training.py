@@ -87,9 +87,7 @@ def boost(task: Task, recipe: Recipe, stopping: Stopping, advance: Callable[...,
     inputs = prepare_inputs(data, validation, recipe, task.bins, task.reduce)
     n_outputs = task.scores[0].shape[1]
     with start_engine(inputs, task.parts, n_outputs, task.loss, recipe, task.reduce) as engine:
-        stepper = Stepper(
-            engine, task.loss, task.parts, recipe.method == "gradient", task.first_round * n_outputs
-        )
+        stepper = Stepper(engine, task.loss, task.parts, task.first_round * n_outputs)
         for span, scores in zip(stepper.spans, task.scores, strict=True):
             engine.fit.scores[:, span] = scores.T
         batches, history, kept = _run_rounds(stepper, task, stopping, advance)
@@ -109,7 +107,7 @@ def _run_rounds(
     sign = -1 if metric and metric.higher_is_better else 1
     batches: list[Trees] = []
     history: list[list[float]] = []
-    losses, n_trees = stepper.start()[None], min(n_outputs, stepper.engine.team.size)
+    losses, n_trees = stepper.open_round(), min(n_outputs, stepper.engine.team.size)
     while True:
         for means in (losses * to_mean).tolist():
             if metric:

@@ -14,6 +14,8 @@ from tercet.runtime.threads import parallel_ranges
 SAMPLE_ROWS = 200_000
 MAX_LEVELS = MAX_EDGES + 1
 CELLS_PER_TASK = 1 << 15
+# In a wide, sparse table, bins follow the entries, or histograms would outgrow the data.
+WIDE, ENTRIES_PER_BIN, FEWEST_BINS = 1000, 32, 8
 RUN = 16  # equal values to skip at a time
 NO_WEIGHTS = np.empty(0)
 
@@ -119,6 +121,8 @@ def _feature_bins(
         entries = slice(*table.csc.indptr[feature : feature + 2])
         values = table.csc.data[entries]
         weights = None if weights is None else weights[table.csc.indices[entries]]
+        if table.n_features > WIDE:
+            max_bins = min(max_bins, max(FEWEST_BINS, len(values) // ENTRIES_PER_BIN))
         if len(values) == table.n_rows:
             return ordered_bins(values, weights, max_bins)
         zeros = total - (len(values) if weights is None else weights.sum())
