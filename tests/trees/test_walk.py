@@ -110,7 +110,7 @@ def stumps(thresholds, tests, **sets):
 
 
 def goes_right(forest, X):
-    out = np.zeros((len(X), forest.n_trees))
+    out = np.zeros((X.shape[0], forest.n_trees))
     add_predictions(forest, learn_table(open_input(X)), out)
     return out == 1
 
@@ -136,3 +136,17 @@ def test_high_codes_in_one_feature_of_many():
         assert set(left[:, 0]) <= {-1, 3, 700, 4000}
         assert np.isnan(left[-1, 1])
     assert (~goes_right(forest, X)).sum(axis=0).tolist() == [3, 2]
+
+
+@pytest.mark.parametrize("gap_row", [0, 700, None])
+def test_sparse_rows_leave_nothing_behind_for_the_next_tile(gap_row):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 40)) * (rng.random((1300, 40)) < 0.2)
+    if gap_row is not None:
+        X[gap_row] = np.nan
+    features = np.array([0, 3, 3, 39])
+    thresholds = np.array([0, -0.1, X[5:9, 3].max(), 0.3])
+    forest = stumps(thresholds, features << fmt.FLAG_BITS | fmt.MISSING_LEFT)
+    np.testing.assert_array_equal(
+        goes_right(forest, sparse.csr_array(X)), X[:, features] > thresholds
+    )

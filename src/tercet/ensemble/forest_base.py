@@ -1,5 +1,6 @@
 """Growing and reading a forest of CART trees. `forest_` holds them all; their mean predicts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -33,13 +34,13 @@ from tercet.trees.cart import (
     DecisionTreeRegressor,
     GrownByGain,
 )
-from tercet.trees.exact.planting import Planter
+from tercet.trees.exact.planting import Grown, Planter
 from tercet.trees.forest import FLAG_BITS, LEAF, Forest
 from tercet.trees.joining import GrowingArray, Joiner
 from tercet.trees.paths import paths_to
 from tercet.trees.walk import add_predictions, leaves
 
-ROWS_PER_BATCH = 1 << 13  # small trees are grown several to a call
+ROWS_PER_BATCH = 1 << 15  # small trees are grown several to a call
 QUANTILE_CELLS = 1 << 20
 
 
@@ -97,16 +98,16 @@ class TreeEnsemble(Resampled, GrownByGain):
         if "forest_" in vars(self):
             collector.add_model(self)
 
-        def collect(grown: Any) -> None:
+        def collect(grown: Grown) -> None:
             collector.add(grown.forest, grown.gains, grown.draws)
             advance(grown.forest.n_trees)
 
-        step = max(1, min(ROWS_PER_BATCH // data.n_rows, -(-len(seeds) // 4)))
+        n_batches = min(len(seeds), 4 * math.ceil(len(seeds) * data.n_rows / ROWS_PER_BATCH / 4))
         with progress(type(self).__name__, len(seeds), self.verbose) as advance:
             in_order(
                 lambda batch: planter.grow(self._tree_weights(data, sampler, batch), batch),
                 collect,
-                (seeds[start : start + step] for start in range(0, len(seeds), step)),
+                np.array_split(seeds, n_batches),
                 self.n_jobs,
             )
         self.forest_, self.gains_, self.leaf_draws_ = collector.finish()

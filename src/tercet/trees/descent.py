@@ -6,51 +6,17 @@ and then the finished ones drop out. Lanes are independent, so the CPU overlaps 
 
 import numpy as np
 
+from tercet.data.cells import Cells
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.trees.compact import Compact, grade
-from tercet.trees.steps import add_answer, blend, exact_step, heaviest_leaf, read_value
+from tercet.trees.compact import Compact
+from tercet.trees.steps import add_answer, blend, exact_step, heaviest_leaf
+from tercet.trees.tiles import VECTOR, grade_rows, row_stride, scatter_rows
 
-BATCH, VECTOR, LATER_STEPS = 256, 8, 6
+BATCH, LATER_STEPS = 256, 6
 NODE, MOVED, GRADES, LANE, END = range(5)  # the rows of `lanes`; GRADES is a row's address
 LANES_SHAPE = 5, BATCH + VECTOR
-HIGHEST_GRADE = 2**32 - 1
 Four = tuple[int, int, int, int]
-
-
-@inline
-def row_stride(trees: Compact, has_gaps: bool) -> int:
-    return 1 + len(trees.set_columns) + len(trees.columns) + (has_gaps << trees.slot_bits - 1)
-
-
-@helper
-def _grade_rows(
-    trees: Compact, address: int, n_rows: int, itemsize: int, has_gaps: bool, tile: np.ndarray
-) -> bool:
-    """Writes rows of grades, with the second copy if `has_gaps`. Returns whether there are gaps."""
-    width, n_sets, stride = len(trees.columns), len(trees.set_columns), row_stride(trees, has_gaps)
-    singles = simd.array_at(address, n_rows * width, np.float32)
-    doubles = simd.array_at(address, n_rows * width, np.float64)
-    found = 0
-    for copy in range(n_rows << has_gaps):  # in the order of memory, since vectors overshoot
-        row, is_second = copy >> has_gaps, copy & has_gaps
-        first = row * stride + 1 + n_sets + (is_second << trees.slot_bits - 1)
-        for column in range(0, width, VECTOR):
-            at, count = row * width + column, width - column
-            if itemsize == 4:
-                values = simd.convert(simd.load_first(singles, at, VECTOR, count), np.float64)
-            else:
-                values = simd.load_first(doubles, at, VECTOR, count)
-            found |= simd.mask_bits(values != values)
-            gap = 0 if is_second else HIGHEST_GRADE
-            simd.store(tile, first + column, simd.select(values == values, grade(values, 0), gap))
-        tile[row * stride] = 0
-        for slot in range(0 if is_second else n_sets):
-            code = read_value(address + row * width * itemsize, trees.set_columns[slot], itemsize)
-            limit = trees.set_limits[slot]
-            known = int(code) if 0 <= code < limit else limit
-            tile[row * stride + 1 + slot] = known + (code != code)
-    return found != 0
 
 
 @inline
@@ -122,50 +88,89 @@ def _descend(
 @kernel
 def walk_rows(
     trees: Compact,
-    address: int,
-    n_rows: int,
-    itemsize: int,
-    tile_rows: int,
-    first_tree: int,
-    last_tree: int,
+    cells: Cells,
+    span: tuple[int, int, int, int, int],
+    wanted: tuple[int, int],
     lanes: np.ndarray,
     tile: np.ndarray,
     forks: np.ndarray,
     sums: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    """Walks a C-ordered matrix of `trees.columns`. Notes leaves in `reached`, or adds to `sums`."""
-    out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
-    grades, row_bytes, has_gaps = np.int64(tile.ctypes.data), len(trees.columns) * itemsize, False
+    """Notes the `wanted` trees' leaves in `reached`, or if that is empty adds to `sums`.
+
+    The rows are a C-ordered matrix of `trees.columns` at `address`. For sparse `cells`, from row
+    `start` on, that matrix is one tile of zeros, to which the cells are written in turn.
+    """
+    address, itemsize, start, n_rows, tile_rows = span
+    row_bytes, has_gaps, is_stale = len(trees.columns) * itemsize, False, True
     for top in range(0, n_rows, tile_rows):
-        size, rows = min(tile_rows, n_rows - top), address + top * row_bytes
-        while _grade_rows(trees, rows, size, itemsize, has_gaps, tile) > has_gaps:
+        size, rows = min(tile_rows, n_rows - top), address
+        if cells.is_sparse:
+            is_stale |= scatter_rows(trees, cells, start + top, size, rows, tile, False)
+        else:
+            rows += top * row_bytes
+        while is_stale and grade_rows(trees, rows, size, itemsize, has_gaps, tile) > has_gaps:
             has_gaps = True
+        place = rows, itemsize, top, size
         if has_gaps and trees.most_forks:
-            for row in range(top, top + size):
-                for tree in range(first_tree, last_tree):
-                    root, cells = trees.tree_start[tree], address + row * row_bytes
-                    if len(reached):
-                        reached[row, tree] = heaviest_leaf(trees, root, cells, itemsize)
-                    else:
-                        first = row * sums.shape[1] + trees.tree_output[tree]
-                        blend(trees, root, cells, itemsize, forks, out, first)
-            continue
-        group, stride = max(1, BATCH // size), 4 * row_stride(trees, has_gaps)
-        for first in range(first_tree, last_tree, group):  # few rows fill a batch with more trees
-            n_trees = min(group, last_tree - first)
-            for start in range(0, size, BATCH):
-                n = min(BATCH, size - start)
-                _start_lanes(trees, lanes, first, n_trees, grades + start * stride, n, stride)
-                _descend(trees, lanes, n_trees * n, has_gaps, grades, rows, itemsize)
-                for k in range(n_trees):
-                    ends = lanes[END, k * n : k * n + n]
-                    if len(reached):
-                        for i in range(n):
-                            reached[top + start + i, first + k] = ends[i]
-                    else:
-                        at = (top + start) * sums.shape[1] + trees.tree_output[first + k]
-                        _add_answers(trees, ends, out, at, sums.shape[1])
+            _walk_singly(trees, place, wanted, forks, sums, reached)
+        else:
+            _walk_tile(trees, place, wanted, has_gaps, lanes, tile, sums, reached)
+        if cells.is_sparse:
+            is_stale = scatter_rows(trees, cells, start + top, size, rows, tile, True) or has_gaps
+
+
+@helper
+def _walk_singly(
+    trees: Compact,
+    place: Four,
+    wanted: tuple[int, int],
+    forks: np.ndarray,
+    sums: np.ndarray,
+    reached: np.ndarray,
+) -> None:
+    rows, itemsize, top, size = place
+    out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
+    for i in range(size):
+        for tree in range(wanted[0], wanted[1]):
+            root, row = trees.tree_start[tree], rows + i * len(trees.columns) * itemsize
+            if len(reached):
+                reached[top + i, tree] = heaviest_leaf(trees, root, row, itemsize)
+            else:
+                first = (top + i) * sums.shape[1] + trees.tree_output[tree]
+                blend(trees, root, row, itemsize, forks, out, first)
+
+
+@helper
+def _walk_tile(
+    trees: Compact,
+    place: Four,
+    wanted: tuple[int, int],
+    has_gaps: bool,
+    lanes: np.ndarray,
+    tile: np.ndarray,
+    sums: np.ndarray,
+    reached: np.ndarray,
+) -> None:
+    rows, itemsize, top, size = place
+    out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
+    grades, stride = np.int64(tile.ctypes.data), 4 * row_stride(trees, has_gaps)
+    group = max(1, BATCH // size)  # few rows fill a batch with more trees
+    for first in range(wanted[0], wanted[1], group):
+        n_trees = min(group, wanted[1] - first)
+        for start in range(0, size, BATCH):
+            n = min(BATCH, size - start)
+            _start_lanes(trees, lanes, first, n_trees, grades + start * stride, n, stride)
+            _descend(trees, lanes, n_trees * n, has_gaps, grades, rows, itemsize)
+            for k in range(n_trees):
+                ends = lanes[END, k * n : k * n + n]
+                if len(reached):
+                    for i in range(n):
+                        reached[top + start + i, first + k] = ends[i]
+                else:
+                    at = (top + start) * sums.shape[1] + trees.tree_output[first + k]
+                    _add_answers(trees, ends, out, at, sums.shape[1])
 
 
 @helper

@@ -3,17 +3,21 @@
 import numpy as np
 
 from tercet.data.cells import Cells, read_rows
+from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled, parallel_ranges, thread_count
 from tercet.trees.compact import Compact, compact
-from tercet.trees.descent import BATCH, LANES_SHAPE, VECTOR, row_stride, walk_rows
+from tercet.trees.descent import BATCH, LANES_SHAPE, walk_rows
 from tercet.trees.forest import Forest
+from tercet.trees.tiles import VECTOR, row_stride
 
 FEW_WALKS = 8192  # up to this many rows times trees, threads cost more than they save
 FEW_CELLS = 4096
 WALKS_PER_CALL = 1 << 20
 TILE_CELLS = 1 << 15, 1 << 20  # least and most
+MATRIX_CELLS = 1 << 18
+DENSE = Table(Schema(1), np.empty((0, 1))).cells  # tells the kernel that the matrix is all there is
 NO_SUMS, NO_LEAVES, NO_FORKS = np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty((0, 2))
 
 
@@ -52,46 +56,51 @@ def _walk(
     trees, is_light = compact(forest, table.n_features), n_rows * len(wanted) <= FEW_WALKS
     width = len(trees.columns)
     if is_light and n_rows * table.n_features <= FEW_CELLS:
-        matrix = (
-            table.matrix() if width == table.n_features else table.matrix().take(trees.columns, 1)
-        )
-        _walk_matrix(trees, matrix, n_rows, wanted, sums, reached)
+        matrix = table.matrix()
+        matrix = matrix if width == table.n_features else matrix.take(trees.columns, 1)
+        _call(trees, DENSE, matrix, (0, n_rows, n_rows), wanted, sums, reached)
         return
     # Each tree is fetched once a tile, so large trees want many rows. Small tiles stay cached.
     cells = min(max(16 * len(forest.nodes) // forest.n_trees, TILE_CELLS[0]), TILE_CELLS[1])
     tile_rows, threads = max(1, cells // width), 1 if is_light else thread_count(n_jobs)
+    most_rows = min(WALKS_PER_CALL // len(wanted), MATRIX_CELLS // width)
+    if table.is_sparse:  # one tile is all that is dense, and its rows cost only their cells
+        tile_rows = max(tile_rows, min(2 * VECTOR // len(wanted), TILE_CELLS[1] // width))
+        most_rows = WALKS_PER_CALL // len(wanted)
 
     def walk_range(start: int, stop: int) -> None:
-        matrix, step = _matrix(trees, table, start, stop), max(1, WALKS_PER_CALL // (stop - start))
+        span = start, stop - start, min(tile_rows, stop - start)
+        if table.is_sparse:
+            source, matrix = table.cells, np.zeros((span[2], width))
+        else:
+            source, matrix = DENSE, _matrix(trees, table, start, stop)
+        step = max(1, WALKS_PER_CALL // (stop - start))
         for first in range(0, len(wanted), step):
             check_cancelled()
             part = wanted[first : first + step]
-            _walk_matrix(trees, matrix, tile_rows, part, sums[start:stop], reached[start:stop])
+            _call(trees, source, matrix, span, part, sums[start:stop], reached[start:stop])
 
-    most_rows = max(tile_rows, min(WALKS_PER_CALL // len(wanted), TILE_CELLS[1] // 4 // width))
-    n_tasks = -(-n_rows // (most_rows * threads)) * threads
+    n_tasks = -(-n_rows // (max(tile_rows, most_rows) * threads)) * threads
     parallel_ranges(walk_range, n_rows, -(-n_rows // n_tasks), threads)
 
 
-def _walk_matrix(
+def _call(
     trees: Compact,
+    cells: Cells,
     matrix: np.ndarray,
-    tile_rows: int,
+    span: tuple[int, int, int],
     part: range,
     sums: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    tile_rows = min(tile_rows, len(matrix))
+    """`span` is the first row, the number of rows, and how many make a tile."""
     walk_rows(
         trees,
-        matrix.ctypes.data,
-        len(matrix),
-        matrix.itemsize,
-        tile_rows,
-        part.start,
-        part.stop,
+        cells,
+        (matrix.ctypes.data, matrix.itemsize, *span),
+        (part.start, part.stop),
         np.empty(LANES_SHAPE, np.int64),
-        np.empty(tile_rows * row_stride(trees, True) + VECTOR, np.uint32),
+        np.empty(span[2] * row_stride(trees, True) + VECTOR, np.uint32),
         np.empty((trees.most_forks, 2)) if trees.most_forks else NO_FORKS,
         sums,
         reached,
