@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,16 @@ def test_the_automatic_model_names_suspect_columns(tercet):
     assert "'id'" in result.err and "'copy'" in result.err and "Leaderboard" in result.out
     frame.with_columns(copy="species").write_csv("new.csv")
     assert len(tercet("predict model.tercet new.csv").rows) == 344
+
+
+def test_ctrl_c_saves_the_best_model_so_far(tercet, monkeypatch):
+    def interrupt(*progress):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tercet.auto.estimators.progress", lambda *_: nullcontext(interrupt))
+    assert "Interrupted" in tercet(FIT).err
+    scores = tercet("evaluate model.tercet penguins.csv --json").json["scores"]
+    assert scores["accuracy"]["model"] > 0.9
 
 
 @pytest.mark.parametrize(

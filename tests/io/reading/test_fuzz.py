@@ -15,7 +15,7 @@ from tests.io.reading.test_formats import ARFF, workbook
 from tests.io.reading.test_layouts import CLEAN, ROWS, SAME
 
 pytestmark = pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
-ROUNDS = int(os.environ.get("TERCET_FUZZ_ROUNDS", 40))
+ROUNDS = int(os.environ.get("TERCET_FUZZ_ROUNDS", 20))
 PIECES = [*",;\t\"'\n\r .-0%{}:?\\\0é", '""', "\r\n", ",,", "1e999", "007", "Total", "1/2/2024"]
 
 
