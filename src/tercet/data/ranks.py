@@ -134,7 +134,7 @@ def _rank_dense(
         block = np.empty((stop - first, n_rows))
         _read_features(cells, first, block)
         keys, distinct, sizes = rank_block(block)
-        values = _Values(*[_narrowed(distinct)] * 2, sizes)
+        values = _exact_values(distinct, sizes)
         if max_bins and sizes.max() > max_bins:
             keys = keys + _first_slots(sizes)[:, None]
             weights = None if repeats is None else np.tile(repeats, len(keys))
@@ -180,7 +180,7 @@ def _rank_sparse(table: Table, max_bins: int | None, repeats: np.ndarray | None)
     (joined,), used, _ = rank_block(pairs[None])
     owner, position = np.divmod(used.astype(np.int64), gap)
     sizes = np.bincount(owner)
-    values = _Values(*[_narrowed(distinct[position])] * 2, sizes)
+    values = _exact_values(distinct[position], sizes)
     first = _first_slots(sizes)[feature]
     keys = np.where(is_gap, sizes[feature], joined + feature - first)
     if max_bins and sizes.max() > max_bins:
@@ -201,10 +201,11 @@ def _rank_sparse(table: Table, max_bins: int | None, repeats: np.ndarray | None)
     return RankedTable(ranks, [], [values])
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray:
+def _exact_values(values: np.ndarray, sizes: np.ndarray) -> _Values:
     with np.errstate(over="ignore"):
         singles = values.astype(np.float32)
-    return singles if (singles == values).all() else values
+    narrowest = singles if (singles == values).all() else values
+    return _Values(narrowest, narrowest, sizes)
 
 
 def _first_slots(sizes: np.ndarray) -> np.ndarray:

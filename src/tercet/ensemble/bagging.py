@@ -1,7 +1,6 @@
 """Bagging: the mean of copies of any estimator, each fitted on a sample of rows and columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -159,8 +158,7 @@ class _Bagging(Resampled):
 def _narrowed(data: Dataset, columns: np.ndarray, member: Any) -> Dataset:
     """A dataset of its own, since what is shared with the root is about all columns."""
     rows = with_columns(dataset_rows(data), columns, member)
-    origin = {"source": rows.source, "source_length": data.n_rows, "source_rows": None}
-    return replace(data, table=rows, parent=None, rows=None, **origin)
+    return Dataset(rows, data.y, data.classes, data.weights, data.repeats, rows.source, data.n_rows)
 
 
 class BaggingClassifier(_Bagging, ResampledClassifier):

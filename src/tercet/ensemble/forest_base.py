@@ -156,7 +156,7 @@ class TreeEnsemble(Resampled, GrownByGain):
             start, stop = forest.tree_start[index : index + 2]
             splitter = "random" if self._random_cuts else "best"
             tree = kind(**options, splitter=splitter, random_state=seed)
-            vars(tree).update(shared)
+            tree.__dict__.update(shared)
             tree.gains_ = self.gains_[(start - index) // 2 : (stop - index - 1) // 2]
             tree.forest_ = replace(
                 forest,

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tercet.data.dataset import Dataset
 from tercet.data.stored import Stored, require, require_array, require_indices
@@ -37,18 +38,18 @@ def _draw(
     for member in range(len(seeds)):
         stream[0] = scramble(~seeds[member])
         if not replace:
-            wanted = n_draws
+            wanted: Any = n_draws
             for row in range(n_rows):
                 is_drawn = below(stream, n_rows - row) < wanted
                 counts[member, row], wanted = is_drawn, wanted - is_drawn
             continue
         for _ in range(n_draws):
-            row = below(stream, n_rows)
+            drawn = below(stream, n_rows)
             if len(guide):
-                point, row = row + uniform(stream), guide[row]
-                while cumulative[row] <= point and row + 1 < n_rows:
-                    row += 1
-            counts[member, row] += 1
+                point, drawn = drawn + uniform(stream), guide[drawn]
+                while cumulative[drawn] <= point and drawn + 1 < n_rows:
+                    drawn += 1
+            counts[member, drawn] += 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Sampler(Stored):
         if n_draws > (MOST_DRAWS if replace else n_rows):
             raise ValueError(f"max_samples={max_samples} is too many for the {n_rows} rows of X")
         odds = data.weights if replace else None
-        checksum = zlib.crc32(data.y, 0 if odds is None else zlib.crc32(odds))
+        checksum = zlib.crc32(data.y.data, 0 if odds is None else zlib.crc32(odds.data))
         return cls(n_rows, n_draws, bool(replace), odds, data.source_rows, checksum)
 
     def draws_as(self, other: "Sampler | None") -> bool:
@@ -85,10 +86,11 @@ class Sampler(Stored):
         cumulative *= self.n_rows / cumulative[-1]
         return cumulative, np.searchsorted(cumulative[:-1], np.arange(self.n_rows), "right")
 
-    def counts(self, seeds: np.ndarray) -> np.ndarray:
+    def counts(self, seeds: ArrayLike) -> np.ndarray:
         """Members by rows: how often the row is drawn."""
+        seeds = np.array(seeds)
         counts, stream = np.zeros((len(seeds), self.n_rows)), np.zeros(1, np.uint64)
-        _draw(np.array(seeds), self.n_draws, self.replace, *self._lookup, stream, counts)
+        _draw(seeds, self.n_draws, self.replace, *self._lookup, stream, counts)
         return counts
 
     def check_state(self) -> None:

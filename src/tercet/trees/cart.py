@@ -42,7 +42,7 @@ class GrownByGain(Estimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Stores a constructor's `locals()` as the parameters."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:

@@ -86,7 +86,7 @@ def _derive(forest: Forest, n_features: int) -> Compact:
     with_sets = np.flatnonzero(n_sets * (limits <= MOST_CODES))
     code_slot = np.zeros(n_features, np.int64)
     code_slot[with_sets] = np.arange(1, len(with_sets) + 1)
-    n_bits = FIRST_BIT + n_sets[with_sets] @ (limits[with_sets] + 2)
+    n_bits = FIRST_BIT + int(n_sets[with_sets] @ (limits[with_sets] + 2))
     trees = Compact(
         words=np.empty(2 * len(forest.nodes), np.uint32),
         slot_bits=(len(with_sets) + len(columns)).bit_length() + 1,
@@ -134,7 +134,7 @@ def _encode(trees: Compact, code_slot: np.ndarray) -> None:
         node = trees.nodes[i]
         feature, gaps_left = node.test >> FLAG_BITS, node.test & MISSING_LEFT != 0
         slot = 1 + len(trees.set_columns) + trees.column_of[feature] | gaps_left << shift - 1
-        mark = np.int64(simd.lane(grade(simd.splat(node.threshold, 1), 1), 0))
+        mark: Any = np.int64(simd.lane(grade(simd.splat(node.threshold, 1), 1), 0))
         if node.test & BY_SET:
             slot, mark = code_slot[feature], next_bit
             if slot and next_bit + MOST_CODES + 2 < 2**32:

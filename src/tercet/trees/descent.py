@@ -70,9 +70,9 @@ def _descend(
     simd.store(lanes, (GRADES, count), simd.splat(tile, VECTOR))
     while count:
         if len(trees.set_columns):
-            _sweep(trees, lanes, count, steps, mask, np.bool_(True))
+            _sweep(trees, lanes, count, steps, mask, True)
         else:
-            _sweep(trees, lanes, count, steps, mask, np.bool_(False))
+            _sweep(trees, lanes, count, steps, mask, False)
         kept = 0
         for i in range(count):
             node, grades, lane = lanes[MOVED, i], lanes[GRADES, i], lanes[LANE, i]
@@ -155,7 +155,7 @@ def _walk_tile(
 ) -> None:
     rows, itemsize, top, size = place
     out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
-    grades, stride = np.int64(tile.ctypes.data), 4 * row_stride(trees, has_gaps)
+    grades, stride = int(np.int64(tile.ctypes.data)), 4 * row_stride(trees, has_gaps)
     group = max(1, BATCH // size)  # few rows fill a batch with more trees
     for first in range(wanted[0], wanted[1], group):
         n_trees = min(group, wanted[1] - first)

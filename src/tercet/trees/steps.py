@@ -1,5 +1,7 @@
 """Exact steps of one row down a tree. `row` is the address of its values in a C-ordered matrix."""
 
+from typing import Any
+
 import numpy as np
 
 from tercet.runtime import simd
@@ -44,7 +46,7 @@ def _follow(trees: Compact, at: int, row: int, itemsize: int) -> int:
 
 
 @inline
-def add_answer(trees: Compact, answer: int, share: float, out: np.ndarray, first: int) -> None:
+def add_answer(trees: Compact, answer: Any, share: float, out: np.ndarray, first: int) -> None:
     column = trees.only_column[answer] if trees.values.shape[1] > 1 else 0
     if column >= 0:
         out[first + column] += share * trees.values[answer, column]

@@ -9,7 +9,15 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper
 from tercet.trees.exact.criteria import fill, padded, scan, squares_gain
 from tercet.trees.exact.focus import focus
-from tercet.trees.exact.samples import clamp, close_up, neighbours, upper_count, upper_sums
+from tercet.trees.exact.samples import (
+    clamp,
+    close_up,
+    highest_of,
+    lowest_of,
+    neighbours,
+    upper_count,
+    upper_sums,
+)
 from tercet.trees.exact.state import (
     ABSOLUTE,
     BLOCK,
@@ -109,12 +117,12 @@ def best_cut(
     for b in range(0, n_cuts, LANES):
         is_best = simd.load(s.gains, b, LANES) >= top - facts.tolerance
         last = simd.select(is_best, simd.iota(LANES) + b, last)
-    close_cut = high - min(simd.max_lanes(last), n_cuts - 1)
+    close_cut = high - min(highest_of(last), n_cuts - 1)
     cut = simd.splat(np.int32(HUGE_KEY), BLOCK)
     for i in range(0, n, BLOCK):
         is_upper = simd.load(keys, i, BLOCK) >= close_cut
         cut = simd.minimum(cut, simd.select(is_upper, simd.load(sample.keys, i, BLOCK), HUGE_KEY))
-    return top, np.int64(simd.min_lanes(cut))
+    return top, lowest_of(cut)
 
 
 @helper
@@ -139,4 +147,4 @@ def _compare_pairs(s: Scratch, sample: Sample, n: int, low: int) -> tuple[float,
     for first in range(0, n, BLOCK):
         is_best = simd.load(gains, first, BLOCK) >= best - facts.tolerance
         cut = simd.minimum(cut, simd.select(is_best, simd.load(keys, first, BLOCK), HUGE_KEY))
-    return best, np.int64(simd.min_lanes(cut))
+    return best, lowest_of(cut)

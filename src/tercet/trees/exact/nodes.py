@@ -193,8 +193,8 @@ def finish_splits(ranks: Ranks, batch: Batch) -> None:
         elif split.above == ranks.layout[feature, N_VALUES]:
             node.threshold = np.inf
         elif node.threshold != node.threshold:
-            least = value_of(ranks, feature, np.int64(split.below), HIGHEST)
-            most = value_of(ranks, feature, np.int64(split.above), LOWEST)
+            least = value_of(ranks, feature, split.below, HIGHEST)
+            most = value_of(ranks, feature, split.above, LOWEST)
             node.threshold = threshold_between(least, most)
         left_is_heavier = batch.cover[left] * (1 - TIE) > batch.cover[left + 1]
         node.test |= MISSING_LEFT * (left_is_heavier > split.has_gaps)

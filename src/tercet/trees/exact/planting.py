@@ -24,6 +24,7 @@ from tercet.trees.exact.state import (
     Batch,
     Grower,
     Rules,
+    Scratch,
     new_scratch,
 )
 from tercet.trees.forest import LEAF, NODE, Forest
@@ -104,7 +105,9 @@ class Planter:
         self._alpha = self._in_units(model.ccp_alpha)
         self._sizes = max(data.n_rows, data.root.n_rows), data.n_classes, self._rules.rows_repeat
         # Small fits on one dataset, as in boosting, would otherwise spend their time allocating.
-        self._spare = data.shared(("scratch", id(self._table), *self._sizes), lambda root: [])
+        self._spare: list[Scratch] = data.shared(
+            ("scratch", id(self._table), *self._sizes), lambda root: []
+        )
 
     def _most_leaves(self, n_rows: int) -> int:
         rules = self._rules
@@ -138,7 +141,9 @@ class Planter:
             self._y,
             weights,
             seeds,
-            *guide,
+            guide_start=guide[0],
+            guide_feature=guide[1],
+            guide_left=guide[2],
             progress=np.zeros(1, PROGRESS),
             nodes=np.empty(n_nodes, NODE),
             cover=np.empty(n_nodes),

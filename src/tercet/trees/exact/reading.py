@@ -9,7 +9,7 @@ import numpy as np
 from tercet.data.ranks import Ranks, key_bytes
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper
-from tercet.trees.exact.samples import copy_row, extent, put_row
+from tercet.trees.exact.samples import copy_row, extent, highest_of, lowest_of, put_row
 from tercet.trees.exact.state import BLOCK, NO_KEY, SQUARES, Grower, Scratch
 
 SORTING_COST = 3  # per cell, against picking one out
@@ -43,7 +43,7 @@ def _gather(g: Grower, rows: np.ndarray, n: int, feature: int, keys: np.ndarray)
         block = simd.select(simd.iota(BLOCK) < n - first, block & mask, NO_KEY)
         simd.store(keys, first, block)
         low, high = simd.minimum(low, simd.reinterpret(block, np.uint32)), simd.maximum(high, block)
-    return np.int64(simd.min_lanes(low)), np.int64(simd.max_lanes(high))
+    return lowest_of(low), highest_of(high)
 
 
 @helper

@@ -17,6 +17,16 @@ def unzip(pairs: Any) -> tuple[Any, Any]:
     return simd.take_lanes(pairs, 0, 2, LANES), simd.take_lanes(pairs, 1, 2, LANES)
 
 
+@inline
+def lowest_of(keys: Any) -> int:
+    return simd.convert(simd.min_lanes(keys), np.int64)
+
+
+@inline
+def highest_of(keys: Any) -> int:
+    return simd.convert(simd.max_lanes(keys), np.int64)
+
+
 @helper
 def put_row(
     sample: Sample, at: int, key: int, weight: float, moment: float, slot: int, count: int
@@ -48,7 +58,7 @@ def neighbours(keys: np.ndarray, n: int, cut: int) -> tuple[int, int]:
         block = simd.load(keys, i, BLOCK)
         below = simd.maximum(below, simd.select(block < cut, block, NO_KEY))
         above = simd.minimum(above, simd.select(block < cut, HUGE_KEY, block))
-    return np.int64(simd.max_lanes(below)), np.int64(simd.min_lanes(above))
+    return highest_of(below), lowest_of(above)
 
 
 @helper

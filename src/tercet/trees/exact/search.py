@@ -58,7 +58,7 @@ def _hits(stream: np.ndarray, total: int, marked: int, n_draws: int) -> int:
         return marked
     hits, other = 0, max(marked, n_draws)  # the two roles can be swapped
     for j in range(min(marked, n_draws)):
-        hits += below(stream, total - j) < other - hits
+        hits += int(below(stream, total - j) < other - hits)
     return hits
 
 
@@ -68,7 +68,7 @@ def _try_feature(
 ) -> bool:
     """Notes the feature's best split if it is the best so far. Returns whether its keys vary."""
     s, facts, best = g.scratch, g.scratch.facts[0], g.scratch.best[0]
-    gap, seed = g.ranks.layout[feature, N_VALUES], np.int64(scramble(~seed + feature))
+    gap, seed = g.ranks.layout[feature, N_VALUES], simd.convert(scramble(~seed + feature), np.int64)
     for gaps_left in range(2):
         if g.ranks.is_sparse and facts.criterion != ABSOLUTE:
             sample, n = s.merged, read_merged(g, n_rows, feature)

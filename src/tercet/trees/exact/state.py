@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from tercet.data.ranks import N_VALUES, Ranks
+from tercet.data.table import NO_INDICES, NO_INTEGERS
 from tercet.runtime.structs import Struct
 from tercet.trees.exact.row_keys import RowKeys
 
@@ -80,6 +81,9 @@ class Stash(Struct):
     present: np.ndarray  # the features that have cells
     positions: np.ndarray
     keys: np.ndarray
+
+
+NO_STASH = Stash(NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, NO_INDICES, NO_INDICES, NO_INDICES)
 
 
 class Scratch(Struct):
@@ -177,15 +181,15 @@ def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) ->
     cells = CELLS_PER_ROW * (size + PADDING) + (n_slots << EVERY_SUBSET_LEVELS - 1)
     n_keys = ranks.layout[ranks.n_levels > 0, N_VALUES].max(initial=0) + 2 * PADDING
     levels = Levels(
-        np.zeros((n_keys, n_slots + 1)),
-        np.zeros(n_keys, np.uint8),
-        np.empty(n_keys, np.int32),
-        np.empty(n_keys),
-        np.empty(n_keys),
-        np.empty(n_keys, np.int32),
-        np.empty(size, np.int32),
-        np.empty(n_keys, np.int32),
-        np.empty(n_keys, np.int32),
+        table=np.zeros((n_keys, n_slots + 1)),
+        seen=np.zeros(n_keys, np.uint8),
+        keys=np.empty(n_keys, np.int32),
+        weights=np.empty(n_keys),
+        position=np.empty(n_keys),
+        order=np.empty(n_keys, np.int32),
+        owner=np.empty(size, np.int32),
+        best_keys=np.empty(n_keys, np.int32),
+        best_side=np.empty(n_keys, np.int32),
     )
     return Scratch(
         facts=np.zeros(1, FACTS),
@@ -218,12 +222,14 @@ def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) ->
 
 def _stash(ranks: Ranks, repeated_rows: int) -> Stash:
     if not ranks.is_sparse:
-        return Stash(*np.empty((3, 0), np.int64), *np.empty((3, 0), np.int32))
+        return NO_STASH
     n_features, lengths = len(ranks.layout), np.diff(ranks.by_row.start)
     n_cells = max(repeated_rows * lengths.max(), lengths.sum())
     return Stash(
-        np.zeros(ranks.n_rows, np.int64),
-        *np.zeros((2, n_features), np.int64),
-        np.empty(n_features + 1, np.int32),
-        *np.empty((2, n_cells + 1), np.int32),
+        place=np.zeros(ranks.n_rows, np.int64),
+        start=np.zeros(n_features, np.int64),
+        count=np.zeros(n_features, np.int64),
+        present=np.empty(n_features + 1, np.int32),
+        positions=np.empty(n_cells + 1, np.int32),
+        keys=np.empty(n_cells + 1, np.int32),
     )
