@@ -60,7 +60,8 @@ def test_quantile_leaves_match_numpy(level):
     x, y, weights = rng.integers(5, size=999), rng.normal(size=999).round(1), rng.random(999)
     model = GradientBoostingRegressor(loss="quantile", alpha=level, n_estimators=1, learning_rate=1)
     predicted = model.fit(x[:, None], y, weights).predict(x[:, None])
-    assert len(leaves := np.unique(model.apply(x[:, None]))) > 1
+    leaves = np.unique(model.apply(x[:, None]))
+    assert len(leaves) > 1
     for leaf in leaves:
         rows = model.apply(x[:, None])[:, 0] == leaf
         assert_allclose(

@@ -142,7 +142,7 @@ def _draw_bag(fit: Shared, round_number: int, start: int, stop: int) -> None:
 
 @helper
 def _flatten_hessians(fit: Shared, start: int, stop: int) -> None:
-    """Classic boosting fits the gradients by least squares, and keeps the Hessians for its leaves."""
+    """Classic boosting fits gradients by least squares, and keeps the Hessians for its leaves."""
     for output in range(len(fit.hessians)):
         for row in range(start, stop):
             fit.hessians[output, row] = fit.slopes[output, row, 1]

@@ -75,21 +75,21 @@ def list_entries(
     first_cell = group_starts(features.n_bins[chosen])[lanes // GROUP] + cell_of_lane(lanes % GROUP)
     default, column_of = features.default_bin[chosen].astype(np.uint8), binned.column_of[chosen]
     whole, listed = np.flatnonzero(column_of >= 0), np.flatnonzero(column_of < 0)
-    offsets = binned.columns[column_of[whole]] ^ default[whole, None]
-    found = np.flatnonzero(offsets != 0)
-    n_rows = binned.columns.shape[1]
-    counts = np.diff(np.searchsorted(found, n_rows * np.arange(len(whole) + 1)))
-    rows, values = found - np.repeat(n_rows * np.arange(len(whole)), counts), offsets.ravel()[found]
+    rows = [np.flatnonzero(binned.columns[column_of[i]] != default[i]) for i in whole]
+    codes = [binned.columns[column_of[i]][found] for i, found in zip(whole, rows, strict=True)]
+    counts, order = np.array([len(found) for found in rows], np.int64), np.r_[whole, listed]
     if len(listed):
         assert binned.listed is not None
         part = binned.listed[:, chosen[listed]]
         counts = np.r_[counts, np.diff(part.indptr)]
-        rows, values = np.r_[rows, part.indices], np.r_[values, part.data]
-    order = np.r_[whole, listed]
-    codes = values ^ np.repeat(default[order], counts)
-    cells = np.repeat(first_cell[order].astype(np.uint32), counts) + np.uint32(LINE) * codes
+        rows.append(part.indices)
+        codes.append(part.data ^ np.repeat(default[listed], np.diff(part.indptr)))
+    cells = np.repeat(first_cell[order].astype(np.uint32), counts) + np.uint32(
+        LINE
+    ) * np.concatenate(codes)
     by_row = sparse.csc_array(
-        (cells, rows, np.cumsum(np.r_[0, counts])), (n_rows, len(chosen))
+        (cells, np.concatenate(rows), np.cumsum(np.r_[0, counts])),
+        (binned.columns.shape[1], len(chosen)),
     ).tocsr()
     starts = np.cumsum(
         np.r_[0, -(-np.diff(by_row.indptr) // ENTRY_RUN) * ENTRY_RUN], dtype=np.int64

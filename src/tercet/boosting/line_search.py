@@ -29,18 +29,29 @@ def weighted_quantile(
     wanted *= level
     while True:
         pivot = pairs[start + np.int64(scramble(start + stop) >> np.uint64(1)) % (stop - start), 0]
-        low, high, below, equal = start, stop, 0.0, 0.0
+        # The weight below the pivot, and the weight below the next float.
+        above = simd.reinterpret(
+            simd.reinterpret(pivot + 0.0, np.int64) + (1 if pivot >= 0 else -1), np.float64
+        )
+        low, high, sums, limits = (
+            start,
+            stop,
+            simd.splat(0.0, 2),
+            simd.with_lane(simd.splat(pivot, 2), 1, above),
+        )
         for i in range(start, stop):
-            pair = simd.load(pairs, (i, 0), 2)
+            pair = simd.load(pairs, 2 * i, 2)
             value, weight = simd.lane(pair, 0), simd.lane(pair, 1)
-            simd.store(spare, (low, 0), pair)
-            simd.store(spare, (high - 1, 0), pair)
+            simd.store(spare, 2 * low, pair)
+            simd.store(spare, 2 * high - 2, pair)
             low, high = low + (value < pivot), high - (value > pivot)
-            below, equal = below + weight * (value < pivot), equal + weight * (value == pivot)
+            values, weights = simd.splat(value, 2), simd.splat(weight, 2)
+            sums += simd.select(values < limits, weights, 0.0)
+        below, up_to = simd.lane(sums, 0), simd.lane(sums, 1)
         if wanted <= below and low > start:
             stop = low
-        elif wanted > below + equal and high < stop:
-            start, wanted = high, wanted - below - equal
+        elif wanted > up_to and high < stop:
+            start, wanted = high, wanted - up_to
         else:
             return pivot
         pairs, spare = spare, pairs
@@ -155,7 +166,7 @@ def _restore_order(fit: Shared, me: Member, values: np.ndarray, size: int) -> No
 
 @helper
 def search_leaves(fit: Shared, me: Member, output: int, size: int) -> None:
-    """Fills `leaf_values[output]` by position. Members take leaves with equal shares of the rows."""
+    """Fills `leaf_values[output]` by position. Each member takes an equal share of the rows."""
     signals, values = me.crew.signals, fit.leaf_values[output]
     first, last, passed, total = 0, 0, 0, row_count(fit, me.nodes[0].weight)
     for position in range(size):

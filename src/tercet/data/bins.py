@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tercet.data.byte_codes import MAX_EDGES, Coder, make_coder
+from tercet.data.cells import Cells, read_feature
 from tercet.data.table import Table
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
@@ -16,6 +17,7 @@ MAX_LEVELS = MAX_EDGES + 1
 CELLS_PER_TASK = 1 << 15
 # In a wide, sparse table, bins follow the entries, or histograms would outgrow the data.
 WIDE, ENTRIES_PER_BIN, FEWEST_BINS = 1000, 32, 8
+MANY_FEATURES = 32
 RUN = 16  # equal values to skip at a time
 NO_WEIGHTS = np.empty(0)
 
@@ -97,6 +99,20 @@ def _find_edges(
     return n_edges
 
 
+@kernel
+def _count_ones(cells: Cells, first: int, last: int, values: np.ndarray, ones: np.ndarray) -> None:
+    """For each of these features, its ones; or -1 as soon as a value is neither 0 nor 1."""
+    for start in range(0, cells.n_rows, len(values)):
+        count = min(len(values), cells.n_rows - start)
+        for feature in range(first, last):
+            if ones[feature] >= 0:
+                read_feature(cells, feature, start, count, values)
+                n_zeros = n_ones = 0
+                for i in range(count):
+                    n_zeros, n_ones = n_zeros + (values[i] == 0), n_ones + (values[i] == 1)
+                ones[feature] = ones[feature] + n_ones if n_zeros + n_ones == count else -1
+
+
 def ordered_bins(
     values: np.ndarray, weights: np.ndarray | None, max_bins: int, zeros: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +168,19 @@ def learn_bins(
         cells_per_feature = table.n_rows
     total = float(table.n_rows if repeats is None else repeats.sum())
 
+    # Indicator columns come by the hundred, and need no sorting.
+    ones = np.where(table.schema.n_levels > 0, -1, 0)
+    if table.n_features > MANY_FEATURES and not table.is_sparse:
+        parallel_ranges(
+            lambda a, b: _count_ones(table.cells, a, b, np.empty(256), ones),
+            table.n_features,
+            MANY_FEATURES,
+            n_jobs,
+        )
+
     def describe(feature: int) -> tuple[np.ndarray, int, float]:
+        if 0 < (share := ones[feature] / table.n_rows) < 1:
+            return np.array([0.5]), 1 + (share > 0.5), min(share, 1 - share)
         rule, totals = _feature_bins(table, feature, repeats, total, max_bins)
         commonest, gaps = totals.argmax(), total - totals.sum()
         if gaps > totals[commonest]:

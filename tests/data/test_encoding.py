@@ -1,0 +1,113 @@
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from tercet.data.containers import open_input
+from tercet.data.dataset import ingest
+from tercet.data.encoding import encode_table, learn_table
+from tercet.data.folds import assign_folds, hold_out
+
+ROWS = {
+    "text": ["b", None, "a", "b"],
+    "flag": [True, None, False, True],
+    "count": [1, None, 2**40 + 1, 3],
+    "when": [
+        datetime.datetime(2024, 2, 29, 18),
+        None,
+        datetime.datetime(1969, 12, 31),
+        datetime.datetime(2027, 1, 2),
+    ],
+    "price": [decimal.Decimal("1.5"), None, decimal.Decimal("2.0"), decimal.Decimal("0.0")],
+    "wait": [
+        datetime.timedelta(minutes=1),
+        None,
+        datetime.timedelta(0),
+        datetime.timedelta(days=1),
+    ],
+}
+FEATURES = [
+    [1, 1, 1, 1709229600, 2, 29, 3, 18, 1.5, 60],
+    [np.nan] * 10,
+    [0, 0, 2**40 + 1, -86400, 12, 31, 2, 0, 2, 0],
+    [1, 1, 3, 1798848000, 1, 2, 5, 0, 0, 86400],
+]
+
+
+def table_of(X, **options):
+    return learn_table(open_input(X), **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        pa.table,
+        lambda rows: pd.DataFrame(rows).convert_dtypes(),
+        lambda rows: pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype),
+        lambda rows: list(zip(*rows.values(), strict=True)),
+    ],
+)
+def test_every_container_gives_the_same_features(make):
+    table = table_of(make(ROWS))
+    kinds = [column.kind for column in table.schema.columns]
+    assert kinds == ["category", "boolean", "number", "date", "number", "number"]
+    assert_array_equal(table.matrix(), FEATURES)
+    assert_array_equal(encode_table(table.schema, pl.DataFrame(ROWS)[1:2]).matrix(), FEATURES[1:2])
+
+
+def test_one_instant_in_two_time_zones_is_one_value():
+    moments = pd.Series(pd.date_range("2024-03-30", periods=3, tz="Europe/Paris"))
+    table = table_of(moments.to_frame("at"))
+    for other in (
+        moments.dt.tz_convert("Asia/Tokyo").to_frame("at"),
+        pl.from_pandas(moments.to_frame("at")),
+    ):
+        assert_array_equal(encode_table(table.schema, other).matrix(), table.matrix())
+
+
+def test_marked_numbers_become_categories():
+    table = table_of(np.array([[30.0, 1], [10, 2], [np.nan, 3]]), categorical_features=[0])
+    assert table.schema.columns[0].levels == (10, 30)
+    assert_array_equal(encode_table(table.schema, [[10, 1], [20, 1]]).feature(0), [0, np.nan])
+
+
+def test_case_is_forgiven_only_where_one_level_fits():
+    schema = table_of(pd.DataFrame({"c": ["a", "A", "b"]})).schema
+    assert_array_equal(
+        encode_table(schema, pd.DataFrame({"c": ["A", "a", " B", "a "]})).feature(0),
+        [0, 1, 2, np.nan],
+    )
+
+
+def test_text_in_a_numeric_column_names_the_column():
+    schema = table_of(pd.DataFrame({"age": [1.0, 2.0]})).schema
+    with pytest.raises(ValueError, match=r"'age' held numbers in fit, but now holds 'ten'"):
+        encode_table(schema, pd.DataFrame({"age": ["3", "ten"]}))
+
+
+def test_arrays_are_read_in_place_and_sparse_input_is_left_alone():
+    X = np.ones((3, 2), np.float32)
+    assert np.shares_memory(table_of(X).feature(1), X)
+    repeated = sparse.csr_matrix((np.ones(3, np.float32), [1, 0, 1], [0, 3]), shape=(1, 2))
+    assert_array_equal(table_of(repeated).matrix(), [[1, 2]])
+    assert repeated.indices.tolist() == [1, 0, 1]
+    assert repeated.dtype == np.float32
+
+
+def test_folds_are_stratified_and_every_class_is_trained_on():
+    y = np.repeat([0, 1, 2], [90, 9, 1])
+    data = ingest(np.zeros((100, 1)), y, classify=True)
+    folds = assign_folds(data, 3, seed=0)
+    assert np.bincount(folds[y == 1]).tolist() == [3, 3, 3]
+    for seed in range(10):
+        training, held = hold_out(data, 0.5, seed)
+        assert set(y[training]) == {0, 1, 2}
+        assert sorted([*training, *held]) == list(range(100))
