@@ -1,5 +1,6 @@
 """Scores from rows that a model did not train on, beside those of a constant prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,8 @@ CLASS_METRICS = ("accuracy", "balanced_accuracy")
 PROBABILITY_METRICS = ("log_loss", "roc_auc")
 REGRESSION_METRICS = ("rmse", "mae", "r2")
 
+FoldModel = tuple[Any, np.ndarray]  # with the positions in the dataset that it did not train on
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -30,6 +33,7 @@ class HeldOut:
     classes: np.ndarray | None
     constant: np.ndarray  # the baseline's prediction: see `best_constant`
     has_probabilities: bool = True  # False: a class's column holds 1 where it is predicted
+    models: Sequence[FoldModel] = ()
 
     def scores(self, first: str | None = None) -> dict[str, dict[str, float]]:
         """By metric, the "model" score and the "baseline" score. NaN where it is undefined."""
@@ -55,7 +59,9 @@ def best_constant(y: np.ndarray, n_classes: int, weights: np.ndarray | None) -> 
     return totals / totals.sum()
 
 
-def _held_out(data: Dataset, rows: np.ndarray, predictions: np.ndarray, model: Any) -> HeldOut:
+def _held_out(
+    data: Dataset, rows: np.ndarray, predictions: np.ndarray, model: Any, folds: list[FoldModel]
+) -> HeldOut:
     return HeldOut(
         rows if data.source_rows is None else data.source_rows[rows],
         data.y[rows],
@@ -64,6 +70,7 @@ def _held_out(data: Dataset, rows: np.ndarray, predictions: np.ndarray, model: A
         data.classes,
         best_constant(data.y, data.n_classes, data.weights),
         hasattr(model, "predict_proba"),
+        folds,
     )
 
 
@@ -73,7 +80,11 @@ def held_out_by(automatic: Any, data: Dataset) -> HeldOut:
     if data.source_rows is not None:
         predictions = predictions[data.source_rows]
     rows = np.flatnonzero(~np.isnan(predictions.reshape(data.n_rows, -1)[:, 0]))
-    return _held_out(data, rows, predictions[rows], automatic)
+    folds = [
+        (model, held if data.source_rows is None else np.searchsorted(data.source_rows, held))
+        for model, held in getattr(automatic, "held_out_models_", ())
+    ]
+    return _held_out(data, rows, predictions[rows], automatic, folds)
 
 
 def cross_predict(template: Any, data: Dataset, groups: np.ndarray | None, seed: int) -> HeldOut:
@@ -85,13 +96,15 @@ def cross_predict(template: Any, data: Dataset, groups: np.ndarray | None, seed:
     if data.n_rows > MOST_ROWS_FOR_ALL_FOLDS and n_units > MOST_GROUPS_FOR_ALL_FOLDS:
         folds = folds[:1]
 
-    def predict(fold: Fold) -> np.ndarray:
+    def predict(fold: Fold) -> tuple[Any, np.ndarray]:
         model, rows = fit_member(template, data.take(fold[0])), dataset_rows(data).take(fold[1])
         if data.classes is None:
-            return member_values(model, rows)
-        return member_probabilities(model, rows, data.classes)
+            return model, member_values(model, rows)
+        return model, member_probabilities(model, rows, data.classes)
 
-    predictions = np.concatenate(parallel_map(predict, folds, getattr(template, "n_jobs", None)))
+    results = parallel_map(predict, folds, getattr(template, "n_jobs", None))
+    models = [(model, held) for (model, _), (_, held) in zip(results, folds, strict=True)]
+    predictions = np.concatenate([predicted for _, predicted in results])
     rows = np.concatenate([held for _, held in folds])
     order = np.argsort(rows)
-    return _held_out(data, rows[order], predictions[order], template)
+    return _held_out(data, rows[order], predictions[order], template, models)

@@ -19,6 +19,7 @@ QUICK_ROWS = 5_000  # up to here, a progress bar would be gone before it was rea
 @dataclass(frozen=True)
 class Fitted:
     model: Any
+    data: Dataset
     held_out: HeldOut
     seconds: float
 
@@ -37,7 +38,7 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
             estimator.fit_dataset(data)
         with progress("Scoring", None, is_watched):
             held_out = cross_predict(estimator, data, training.groups, seed)
-    return Fitted(estimator, held_out, time.perf_counter() - began)
+    return Fitted(estimator, data, held_out, time.perf_counter() - began)
 
 
 @contextlib.contextmanager

@@ -35,9 +35,8 @@ def _root(
 
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line, and returns its exit status."""
-    return run_guarded(
-        lambda: app(list(arguments) or ["--help"], prog_name="tercet", standalone_mode=False)
-    )
+    typed = tuple(arguments) or ("--help",)  # commands get it as the context's object
+    return run_guarded(lambda: app(typed, prog_name="tercet", standalone_mode=False, obj=typed))
 
 
 def main() -> None:
