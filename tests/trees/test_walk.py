@@ -150,3 +150,10 @@ def test_sparse_rows_leave_nothing_behind_for_the_next_tile(gap_row):
     np.testing.assert_array_equal(
         goes_right(forest, sparse.csr_array(X)), X[:, features] > thresholds
     )
+
+
+def test_a_range_of_trees_leaves_the_other_outputs_alone():
+    X = np.random.default_rng(0).normal(size=(50, 200))
+    forest, out = stumps(np.zeros(200), np.arange(200) << fmt.FLAG_BITS), np.zeros((50, 200))
+    add_predictions(forest, learn_table(open_input(X)), out, first_tree=7, last_tree=8)
+    np.testing.assert_array_equal(out, (X > 0) & (np.arange(200) == 7))

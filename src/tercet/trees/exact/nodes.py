@@ -81,32 +81,38 @@ def count_rows(g: Grower, rows: np.ndarray, n: int) -> int:
 @helper
 def prepare(s: Scratch, targets: np.ndarray, n: int) -> None:
     """Writes the pairs and slots of `whole`, and the node's impurity."""
-    facts, whole, origin = s.facts[0], s.whole, targets[1]
-    center, criterion, error = facts.center, facts.criterion, simd.splat(0.0, LANES)
-    by_class = facts.by_class
-    for i in range(0, n, LANES):
-        w, y = unzip(simd.load(targets, 2 * i, BLOCK))
-        residual = y - origin - center
-        simd.store(whole.pairs, 2 * i, simd.interleave(w, w * residual))
-        inside = _inside(n - i)
-        slots = y if by_class else simd.select(residual > 0, 1.0, 0.0)
-        simd.store(whole.slots, i, simd.convert(slots, np.int32))
-        loss = simd.absolute(residual) if criterion == ABSOLUTE else residual * residual
-        error += simd.select(inside, w * loss, 0.0)
-    facts.n_slots, facts.impurity = 2, simd.sum_lanes(error)
-    facts.tolerance = TIE * facts.impurity
-    if by_class:
-        _number_classes(s, n)
+    if s.facts[0].by_class:
+        _prepare_classes(s, targets, n)
+    else:
+        _prepare_residuals(s, targets, n)
 
 
 @helper
-def _number_classes(s: Scratch, n: int) -> None:
+def _prepare_residuals(s: Scratch, targets: np.ndarray, n: int) -> None:
+    facts, whole, origin = s.facts[0], s.whole, targets[1]
+    center, is_absolute, error = facts.center, facts.criterion == ABSOLUTE, simd.splat(0.0, LANES)
+    for i in range(0, n, LANES):
+        w, y = unzip(simd.load(targets, 2 * i, BLOCK))
+        residual = y - origin - center
+        moment = w * residual
+        simd.store(whole.pairs, 2 * i, simd.interleave(w, moment))
+        simd.store(whole.slots, i, simd.convert(residual > 0, np.int32))
+        loss = simd.absolute(moment) if is_absolute else moment * residual
+        error += simd.select(_inside(n - i), loss, 0.0)
+    facts.n_slots, facts.impurity = 2, simd.sum_lanes(error)
+    facts.tolerance = TIE * facts.impurity
+
+
+@helper
+def _prepare_classes(s: Scratch, targets: np.ndarray, n: int) -> None:
     """Gives a slot only to the classes that the node has, since deep nodes have few."""
     facts, slots, totals, parts = s.facts[0], s.whole.slots, s.totals, s.running
     for label in range(len(totals)):
         simd.store(parts, (label, 0), simd.splat(0.0, LANES))
     for i in range(n):
-        parts[slots[i], i & LANES - 1] += s.whole.pairs[2 * i]
+        label, weight = int(targets[2 * i + 1]), targets[2 * i]
+        slots[i], s.whole.pairs[2 * i] = label, weight
+        parts[label, i & LANES - 1] += weight
     n_slots, terms = 0, 0.0
     for label in range(len(totals)):
         total = simd.sum_lanes(simd.load(parts, (label, 0), LANES))
