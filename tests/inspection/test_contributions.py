@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import tercet
 from tercet import SVC, SVR, LogisticRegression, Ridge, explain
+from tercet.auto.member import Member, Part
 from tercet.inspection import contributions
 from tests.inspection.brute_force import by_background, shapley_values
 from tests.inspection.samples import foreign, mixed_table, output_on
@@ -107,6 +108,26 @@ def test_values_equal_brute_force(model, n_classes, scale):
     assert (found.scale, found.exact) == (scale, True)
     assert_allclose(found.values[0], expected, atol=1e-5)
     assert_allclose(found.base_values[0], base, atol=1e-5)
+
+
+def test_an_automatic_blend_of_plain_and_transformed_parts():
+    X, y = mixed_table(rows=60)
+    model = tercet.AutoRegressor(time_limit=0.5).fit(X, y)
+    tree, ridge = (member.fit(X, y) for _, member in regressors())
+    model.members_ = [Member("a", [Part(tree), Part(ridge)]), Member("b", [Part(ridge, None, 9.0)])]
+    model.weights_, model.bias_ = np.array([0.7, 0.3]), np.array([2.0])
+    expected, base = shapley_values(by_background(model.predict, X[:1], X[1:9]), 4)
+    found = explain(model, X[:1], background=X[1:9])
+    assert_allclose([*found.values[0], *found.base_values], [*expected, base])
+
+
+def test_members_that_saw_one_class_keep_bagging_exact():
+    X, _ = numbers(20, rows=30)
+    model = tercet.BaggingClassifier(n_estimators=10, random_state=0).fit(X, np.arange(30) == 0)
+    assert min(len(member.classes_) for member in model.estimators_) == 1
+    found = explain(model, X)
+    assert found.exact
+    assert_allclose(found.output, model.predict_proba(X)[:, 1], atol=1e-12)
 
 
 def test_a_linear_model_is_compared_with_its_training_means():

@@ -7,11 +7,18 @@ from typing import Annotated
 import typer
 
 import tercet
-from tercet.cli.commands import evaluate, fit, predict, show, warmup
+from tercet.cli.commands import evaluate, explain, fit, predict, show, warmup
 from tercet.cli.failures import run_guarded
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in fit.fit, predict.predict, evaluate.evaluate, show.show, warmup.warmup:
+for command in (
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    show.show,
+    explain.explain,
+    warmup.warmup,
+):
     app.command()(command)
 
 

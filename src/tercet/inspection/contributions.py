@@ -26,7 +26,7 @@ from tercet.inspection.rows import checked_generator, rows_for, some_of
 from tercet.inspection.sampled_shapley import SampledShapley, usual_pairs
 from tercet.inspection.stand_ins import stand_ins
 from tercet.inspection.terms import ForestTerm, LinearTerm, Term, Use, tally_terms, terms_of
-from tercet.inspection.tree_shapley import TreeShapley
+from tercet.inspection.tree_shapley import TreeShapley, by_cover
 from tercet.linear.logistic import LogisticRegression
 
 LOG_ODDS = "log odds"
@@ -52,7 +52,6 @@ class Explainer:
         terms = _terms(Use(model, scale, mix, np.arange(rows.schema.n_columns)))
         constants = [term for term in terms if isinstance(term, np.ndarray)]
         self._constant = sum(constants, np.zeros(mix.shape[1]))
-        seed = int(random.integers(2**62))
         if background is not None:
             background = background.take(some_of(background.n_rows, max_background, random))
         self._exact = [
@@ -66,7 +65,7 @@ class Explainer:
                 lambda rows: np.sum([use(rows) for use in rest], axis=0),
                 background or _default_background(model, rows),
                 n_permutations,
-                seed,
+                int(random.integers(2**62)),
             )
 
     @property
@@ -165,9 +164,11 @@ def _exact_method(
     term: ForestTerm | LinearTerm, background: Rows | None
 ) -> TreeShapley | LinearShapley:
     use, table = term.use, background and term.use.table(background)
-    if isinstance(term, ForestTerm):
-        return TreeShapley(term.forest, use.mix, use.model.schema_, table)
-    return LinearShapley(term.design, term.coef, table)
+    if isinstance(term, LinearTerm):
+        return LinearShapley(term.design, term.coef, table)
+    if table is None:
+        return by_cover(term.forest, use.mix, use.model.schema_)
+    return TreeShapley(term.forest, use.mix, use.model.schema_, table)
 
 
 def _default_background(model: Any, rows: Rows) -> Rows:

@@ -10,6 +10,8 @@ from tercet.data.table import Table
 from tercet.inspection.rows import decoded, first_features
 from tercet.inspection.text import listing, short
 
+CELLS_PER_PART = 1 << 24
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
@@ -37,7 +39,9 @@ class Explanation:
     @property
     def mean_absolute(self) -> np.ndarray:
         """Per column: the mean size of its contributions."""
-        return np.array([np.abs(column).mean() for column in self.values.swapaxes(0, 1)])
+        values = np.atleast_3d(self.values)
+        parts = np.array_split(values, 1 + values.size // CELLS_PER_PART)
+        return np.sum([np.abs(part).sum(axis=(0, 2)) for part in parts], 0) / values[:, 0].size
 
     def leading_output(self, index: int) -> int:
         """The position of a row's highest output."""

@@ -118,6 +118,10 @@ class MadeRows(Rows):
         return (_as_pandas if library == "pandas" else _as_polars)(columns, self.like)
 
 
+def _is_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((values == np.rint(values)).all())
+
+
 def _as_pandas(columns: list[np.ndarray], like: Any) -> Any:
     import pandas as pd
 
@@ -126,7 +130,7 @@ def _as_pandas(columns: list[np.ndarray], like: Any) -> Any:
         if getattr(dtype, "tz", None):
             return series.dt.tz_localize("UTC").dt.tz_convert(dtype.tz)
         if dtype.name != "category":
-            return series
+            return series.astype(dtype) if dtype.kind in "iu" and _is_whole(values) else series
         # Some libraries read the codes, so the caller's own categories keep their places.
         more = pd.Index(series.dropna().unique()).difference(dtype.categories)
         return series.astype(pd.CategoricalDtype([*dtype.categories, *more], dtype.ordered))
@@ -139,7 +143,7 @@ def _as_polars(columns: list[np.ndarray], like: Any) -> Any:
     import polars as pl
 
     def typed(values: np.ndarray, name: str, dtype: Any) -> Any:
-        if values.dtype.kind == "f":
+        if values.dtype.kind == "f" and not (dtype.is_integer() and _is_whole(values)):
             return pl.Series(name, values, nan_to_null=True)
         series = pl.Series(name, values.tolist(), strict=False)
         return series if dtype == pl.Null else series.cast(dtype)

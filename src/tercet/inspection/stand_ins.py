@@ -21,6 +21,7 @@ from tercet.ensemble.columns import narrowed_schema
 from tercet.ensemble.members import Rows, is_ours
 from tercet.ensemble.named import NamedEnsemble
 from tercet.inspection.rows import MadeRows, features_of, first_features, some_of
+from tercet.inspection.terms import passed_design
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, Forest
 
 MOST_TREES = 16  # that shape one row
@@ -58,6 +59,8 @@ def _traces(model: Any, schema: Schema, columns: np.ndarray) -> Iterator[tuple[A
         if model.design_ is not None and len(getattr(model, "support_", ())):
             yield model, features
     else:
+        if getattr(model, "passthrough", False) and hasattr(model.final_estimator_, "design_"):
+            yield passed_design(model), features
         for member, seen in _members(model, columns):
             yield from _traces(member, schema, seen)
 
@@ -132,7 +135,9 @@ def _follow_covers(
 ) -> None:
     """Moves each row just enough to take, in several trees, a path that is drawn by cover."""
     trees = [(*pair, root) for pair in forests for root in pair[0].tree_start[:-1].tolist()]
-    for row, quantiles in zip(cells, _even_draws(*cells.shape, random), strict=True):
+    for row, quantiles in zip(
+        cells, _even_draws(len(cells), schema.n_features, random), strict=True
+    ):
         sketch = _Sketch(row, quantiles, schema.n_levels, random)
         # The first tree leads, because AdaBoost's later ones count reweighted rows.
         for tree in 0, *some_of(len(trees), MOST_TREES, random):

@@ -3,6 +3,7 @@
 Shapley values are linear, so each term is explained by the best method that it allows.
 """
 
+import copy
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from tercet.auto.estimators import AutoRegressor
-from tercet.auto.member import Part
 from tercet.boosting.model import BoostedModel
 from tercet.data.design import Design
 from tercet.data.table import Table
@@ -19,7 +19,7 @@ from tercet.ensemble.adaboost import AdaBoostClassifier
 from tercet.ensemble.bagging import BaggingClassifier, BaggingRegressor
 from tercet.ensemble.columns import with_columns
 from tercet.ensemble.forest_base import TreeEnsemble
-from tercet.ensemble.members import Rows, class_positions, is_ours, member_input
+from tercet.ensemble.members import ConstantClassifier, Rows, class_positions, is_ours, member_input
 from tercet.ensemble.simplex import SimplexRegressor
 from tercet.ensemble.stacking import StackingClassifier, StackingRegressor
 from tercet.ensemble.voting import VotingClassifier, VotingRegressor
@@ -50,8 +50,6 @@ class Use:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         rows = with_columns(rows, self.columns, self.model)
-        if isinstance(self.model, Part):
-            return self.model.predict(rows, None)[:, None] * self.mix
         return np.einsum("rk,ko->ro", answers(self.model, self.scale, rows), self.mix)
 
     def table(self, rows: Rows) -> Table:
@@ -98,6 +96,11 @@ def _joined(uses: list[Use]) -> list[Term]:
 def _split(model: Any, use: Use) -> list[Term] | None:
     """None if the answers are not a sum of anything simpler."""
     return None
+
+
+@_split.register
+def _constant(model: ConstantClassifier, use: Use) -> list[Term] | None:
+    return [use.mix[0]]
 
 
 @_split.register
@@ -186,9 +189,14 @@ def _stacking(model: StackingClassifier | StackingRegressor, use: Use) -> list[T
     coef, intercept = _coefficients(final, use.mix)
     terms = [*_stacked_terms(use, coef[:width]), intercept]
     if model.passthrough:
-        passed = Design(model.schema_, final.design_.fill[width:], final.design_.flagged - width)
-        terms.append(LinearTerm(use, passed, coef[width:]))
+        terms.append(LinearTerm(use, passed_design(model), coef[width:]))
     return terms
+
+
+def passed_design(stack: Any) -> Design:
+    """The part of its final estimator's design that is for the columns passed through, unscaled."""
+    design, width = stack.final_estimator_.design_, sum(stack.output_widths_)
+    return Design(stack.schema_, design.fill[width:], design.flagged - width)
 
 
 def _stacked_terms(use: Use, coef: np.ndarray) -> list[Term]:
@@ -205,13 +213,16 @@ def _stacked_terms(use: Use, coef: np.ndarray) -> list[Term]:
 
 @_split.register
 def _blend(model: AutoRegressor, use: Use) -> list[Term] | None:
-    uses = [
-        use.of_member(
-            part.model if part.warp is None and part.log_ceiling is None else part,
-            PREDICTION,
-            weight / len(member.parts) * use.mix,
-        )
-        for weight, member in zip(model.weights_, model.members_, strict=True)
-        for part in member.parts
-    ]
-    return [*_joined(uses), model.bias_ @ use.mix]
+    """Parts that transform their input or their output stay together, in a blend of their own."""
+    plain, others, weights = [], [], []
+    for weight, member in zip(model.weights_, model.members_, strict=True):
+        for part in member.parts:
+            share = weight / len(member.parts)
+            if part.warp is None and part.log_ceiling is None:
+                plain.append(use.of_member(part.model, PREDICTION, share * use.mix))
+            else:
+                others.append(replace(member, parts=[part]))
+                weights.append(share)
+    rest = copy.copy(model)
+    rest.members_, rest.weights_ = others, np.array(weights)
+    return [*_joined(plain), replace(use, model=rest) if others else model.bias_ @ use.mix]

@@ -21,7 +21,7 @@ from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct, aligned_zeros
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
 
-LANES = 16
+LANES, FEW_LANES = 16, 4
 TINY = 1e-290  # keeps 1 / g finite where g, and with it the whole product, is 0
 BY_COVER = -1  # in place of a background row
 
@@ -47,6 +47,7 @@ class Work(Struct):
     inverse: np.ndarray  # by point: 1 / g
     by_row: np.ndarray  # rows by slots
     by_slot: np.ndarray  # slots by rows
+    n_rows: np.ndarray  # one number: the lanes in use
     answered: np.ndarray  # the positions of a leaf's values that are not 0
     sums: np.ndarray  # players and then the base value, by outputs, by rows
 
@@ -57,8 +58,10 @@ def new_work(depth: int, n_points: int, n_slots: int, n_sums: int, n_outputs: in
     product, inverse = aligned_zeros((2, depth + 1, n_points, LANES), np.float64)
     present[0] = inverse[0] = 1
     tiles = np.zeros((LANES, n_slots)), aligned_zeros((n_slots, LANES), np.float64)
-    ends = np.zeros(n_outputs, np.int64), aligned_zeros((n_sums, n_outputs, LANES), np.float64)
-    return Work(left_present, left_absent, present, absent, reach, product, inverse, *tiles, *ends)
+    counts = np.zeros(1, np.int64), np.zeros(n_outputs, np.int64)
+    sums = aligned_zeros((n_sums, n_outputs, LANES), np.float64)
+    shares = left_present, left_absent, present, absent, reach
+    return Work(*shares, product, inverse, *tiles, *counts, sums)
 
 
 @inline
@@ -73,7 +76,7 @@ def _is_in_set(trees: Trees, index: int, code: float) -> bool:
 
 
 @inline
-def _route(game: Game, work: Work, at: int, depth: int, reference: int) -> None:
+def _route(game: Game, work: Work, at: int, depth: int, reference: int, zero: Any) -> None:
     """Notes what the split sends left, with its player present and absent."""
     trees = game.trees
     node = trees.nodes[at]
@@ -81,13 +84,13 @@ def _route(game: Game, work: Work, at: int, depth: int, reference: int) -> None:
     total = trees.cover[left] + trees.cover[left + 1]
     by_cover = trees.cover[left] / total if total > 0 else 0.5
     of_gap = by_cover if node.test & MISSING_BOTH else 1.0 * (node.test & MISSING_LEFT != 0)
-    values = simd.load(work.by_slot, (slot, 0), LANES)
+    values = simd.load(work.by_slot, (slot, 0), zero)
     if node.test & BY_SET:
-        for i in range(LANES):
+        for i in range(work.n_rows[0]):
             work.left_present[depth, i] = _is_in_set(
                 trees, int(node.threshold), work.by_slot[slot, i]
             )
-        shares = simd.load(work.left_present, (depth, 0), LANES)
+        shares = simd.load(work.left_present, (depth, 0), zero)
     else:
         shares = simd.select(values <= node.threshold, 1.0, 0.0)
     simd.store(work.left_present, (depth, 0), simd.select(values == values, shares, of_gap))
@@ -104,24 +107,24 @@ def _route(game: Game, work: Work, at: int, depth: int, reference: int) -> None:
 
 
 @inline
-def _cross(game: Game, path: Path, work: Work, tree: int, depth: int) -> bool:
+def _cross(game: Game, path: Path, work: Work, tree: int, depth: int, zero: Any) -> bool:
     """Takes this edge into the product. Returns whether any coalition gets that far."""
-    present = simd.load(work.left_present, (depth - 1, 0), LANES)
+    present = simd.load(work.left_present, (depth - 1, 0), zero)
     absent, earlier = work.left_absent[depth - 1], path.earlier[depth]
     if path.is_right[depth]:
         present, absent = 1.0 - present, 1.0 - absent
     work.reach[depth] = work.reach[depth - 1] * absent
-    present *= simd.load(work.present, (earlier, 0), LANES)
+    present *= simd.load(work.present, (earlier, 0), zero)
     absent *= work.absent[earlier]
     if absent == 0 and simd.mask_bits(present > 0) == 0:
         return False
     simd.store(work.present, (depth, 0), present)
-    work.absent[depth], mass = absent, simd.splat(0.0, LANES)
+    work.absent[depth], mass = absent, zero
     for q in range(game.n_points[tree]):
         t = game.points[game.first_point[tree] + q]
         factor = simd.multiply_add(present, t, (1 - t) * absent)
-        above = simd.load(work.product, (depth - 1, q, 0), LANES)
-        product = above * simd.load(work.inverse, (earlier, q, 0), LANES) * factor
+        above = simd.load(work.product, (depth - 1, q, 0), zero)
+        product = above * simd.load(work.inverse, (earlier, q, 0), zero) * factor
         simd.store(work.product, (depth, q, 0), product)
         simd.store(work.inverse, (depth, q, 0), 1.0 / (factor + TINY))
         mass += product
@@ -133,43 +136,46 @@ def _add(trees: Trees, work: Work, tree: int, answer: int, count: int, to: int, 
     for i in range(count):
         at = to, trees.tree_output[tree] + work.answered[i], 0
         value = trees.values[answer, work.answered[i]]
-        simd.store(work.sums, at, simd.multiply_add(share, value, simd.load(work.sums, at, LANES)))
+        simd.store(work.sums, at, simd.multiply_add(share, value, simd.load(work.sums, at, share)))
 
 
 @inline
-def _credit(game: Game, path: Path, work: Work, tree: int, depth: int, answer: int) -> None:
+def _credit(
+    game: Game, path: Path, work: Work, tree: int, depth: int, answer: int, zero: Any
+) -> None:
     """Shares a leaf's values among the players on its path."""
     trees, count = game.trees, 0
     for k in range(trees.values.shape[1]):
         work.answered[count] = k
         count += trees.values[answer, k] != 0
-    if count == 0 or (depth and not _cross(game, path, work, tree, depth)):
+    if count == 0 or (depth and not _cross(game, path, work, tree, depth, zero)):
         return
-    _add(trees, work, tree, answer, count, len(work.sums) - 1, simd.splat(work.reach[depth], LANES))
+    _add(trees, work, tree, answer, count, len(work.sums) - 1, zero + work.reach[depth])
     for i in range(path.n_met[depth]):
         player = path.met[i]
-        edge, integral = path.latest[player], simd.splat(0.0, LANES)
+        edge, integral = path.latest[player], zero
         for q in range(game.n_points[tree]):
-            product = simd.load(work.product, (depth, q, 0), LANES)
-            inverse = simd.load(work.inverse, (edge, q, 0), LANES)
+            product = simd.load(work.product, (depth, q, 0), zero)
+            inverse = simd.load(work.inverse, (edge, q, 0), zero)
             integral = simd.multiply_add(product, inverse, integral)
-        change = simd.load(work.present, (edge, 0), LANES) - work.absent[edge]
+        change = simd.load(work.present, (edge, 0), zero) - work.absent[edge]
         _add(trees, work, tree, answer, count, player, change * integral)
 
 
 @helper
-def _tour(game: Game, path: Path, work: Work, tree: int, reference: int) -> None:
+def _tour(game: Game, path: Path, work: Work, tree: int, reference: int, zero: Any) -> None:
+    """Credits every leaf of a tree. The vector `zero` sets how many rows are worked on."""
     trees = game.trees
     for q in range(game.n_points[tree]):
         weight = game.weights[game.first_point[tree] + q]
-        simd.store(work.product, (0, q, 0), simd.splat(weight, LANES))
+        simd.store(work.product, (0, q, 0), zero + weight)
     path.node[0], depth = trees.tree_start[tree], 0
     while True:
         at = path.node[depth]
         if trees.nodes[at].test & LEAF:
-            _credit(game, path, work, tree, depth, np.int64(trees.nodes[at].child))
-        elif depth == 0 or _cross(game, path, work, tree, depth):
-            _route(game, work, at, depth, reference)
+            _credit(game, path, work, tree, depth, trees.nodes[at].child, zero)
+        elif depth == 0 or _cross(game, path, work, tree, depth, zero):
+            _route(game, work, at, depth, reference, zero)
             depth = go_left(trees, path, depth)
             continue
         depth = go_on(path, depth)
@@ -190,14 +196,17 @@ def add_shapley_values(
     """Adds to out[row, player, output], summed over the background. The last player is the base."""
     n_references = len(game.background)
     for start in range(rows[0], rows[1], LANES):
-        count = min(LANES, rows[1] - start)
+        count = work.n_rows[0] = min(LANES, rows[1] - start)
         read_rows(cells, start, count, game.trees.slot_of, work.by_row)
         for slot in range(len(work.by_slot)):
             for i in range(LANES):
                 work.by_slot[slot, i] = work.by_row[min(i, count - 1), slot]
         for tree in range(trees[0], trees[1]):
             for reference in range(0 if n_references else BY_COVER, n_references):
-                _tour(game, path, work, tree, reference)
+                if count <= FEW_LANES:
+                    _tour(game, path, work, tree, reference, simd.splat(0.0, FEW_LANES))
+                else:
+                    _tour(game, path, work, tree, reference, simd.splat(0.0, LANES))
         for player in range(out.shape[1]):
             for output in range(out.shape[2]):
                 for i in range(count):

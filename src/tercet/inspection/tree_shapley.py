@@ -1,16 +1,18 @@
 """Exact Shapley values of a forest's summed answers, by the user's columns."""
 
+import contextlib
 import functools
 import itertools
+import weakref
 
 import numpy as np
 
 from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.inspection.rows import dense_features
-from tercet.inspection.tree_integrals import LANES, Game, add_shapley_values, new_work
-from tercet.inspection.tree_paths import Trees, new_path, survey
-from tercet.runtime.threads import check_cancelled, parallel_ranges, thread_count
+from tercet.inspection.tree_integrals import LANES, Game, Work, add_shapley_values, new_work
+from tercet.inspection.tree_paths import Path, Trees, new_path, survey
+from tercet.runtime.threads import check_cancelled, parallel_ranges, usable_cores
 from tercet.trees.forest import Forest
 
 VISITS_PER_CALL = 1 << 17  # of a vector of rows to a node
@@ -42,19 +44,14 @@ class TreeShapley:
     def __init__(
         self, forest: Forest, mix: np.ndarray, schema: Schema, background: Table | None
     ) -> None:
-        # Leaves that answer for every output are mixed beforehand, which leaves fewer to sum.
-        is_whole = forest.values.shape[1] == len(mix)
-        values = (
-            np.einsum("ik,ko->io", forest.values, mix, order="C") if is_whole else forest.values
-        )
-        self._mix, self._n_outputs = (None, mix.shape[1]) if is_whole else (mix, len(mix))
-
-        used = forest.used_features
+        values, used = forest.values, forest.used_features
+        if values.shape[1] == len(mix) > mix.shape[1]:  # mixing first leaves fewer outputs to sum
+            values, mix = np.einsum("ik,ko->io", values, mix, order="C"), np.eye(mix.shape[1])
         slot_of, player_of = np.full((2, schema.n_features), -1)
         slot_of[used] = np.arange(len(used))
-        self.columns, player_of[used] = np.unique(
-            schema.column_of_feature[used], return_inverse=True
-        )
+        owners = schema.column_of_feature[used]
+        self.columns, player_of[used] = np.unique(owners, return_inverse=True)
+        self.width = len(self.columns) + 1  # of a row's sums, for each output
         links = forest.tree_start, forest.tree_output, forest.set_start, forest.set_codes
         trees = Trees(forest.nodes, forest.cover, values, *links, slot_of, player_of)
 
@@ -64,36 +61,50 @@ class TreeShapley:
         absent = (
             np.empty((0, len(used))) if background is None else dense_features(background, used)
         )
-        self.width = len(self.columns) + 1  # of a row's scratch, per output
-        self._game = Game(trees, absent, *_rules(most_met))
+        self._game, n_tours = Game(trees, absent, *_rules(most_met)), max(1, len(absent))
+        self._mix = mix / n_tours
+        self._only_scales = np.array_equal(mix, mix[0, 0] * np.eye(len(mix)))
+
+        visits = forest.tree_start * n_tours
+        firsts = np.unique(visits[:-1] // VISITS_PER_CALL, return_index=True)[1].tolist()
+        self._batches = list(itertools.pairwise([*firsts, forest.n_trees]))
+        self._visits = int(visits[-1]) + self.width * len(mix)
+        self._spare: list[tuple[Path, Work]] = []
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
-        game, cells, n_players = self._game, table.cells, len(self.columns)
-        out = np.zeros((table.n_rows, n_players + 1, self._n_outputs))
-        n_tours = max(1, len(game.background))
-        visits = game.trees.tree_start * n_tours
-        firsts = np.unique(visits[:-1] // VISITS_PER_CALL, return_index=True)[1].tolist()
-        batches = list(itertools.pairwise([*firsts, len(game.n_points)]))
-        sizes = self._depth, int(game.n_points.max(initial=1)), game.background.shape[1]
+        cells, out = table.cells, np.zeros((table.n_rows, self.width, len(self._mix)))
 
         def explain_rows(start: int, stop: int) -> None:
-            path, work = new_path(self._depth, n_players), new_work(*sizes, *out.shape[1:])
-            for batch in batches:
+            path, work = self._scratch()
+            for batch in self._batches:
                 check_cancelled()
-                add_shapley_values(game, path, work, cells, (start, stop), batch, out)
+                add_shapley_values(self._game, path, work, cells, (start, stop), batch, out)
+            self._spare.append((path, work))
 
-        per_vector = int(visits[-1]) + out[0].size
-        even_share = table.n_rows // (4 * LANES * thread_count(n_jobs))
-        n_vectors = np.clip(even_share, FEW_VISITS // per_vector, VISITS_PER_CALL // per_vector)
-        parallel_ranges(explain_rows, table.n_rows, LANES * max(1, int(n_vectors)), n_jobs)
-        if self._mix is not None:
-            out = _mixed(out, self._mix)
-        if n_tours > 1:
-            out /= n_tours
+        even_share = max(table.n_rows // (4 * LANES * usable_cores()), FEW_VISITS // self._visits)
+        n_vectors = max(1, min(even_share, VISITS_PER_CALL // self._visits))
+        parallel_ranges(explain_rows, table.n_rows, LANES * n_vectors, n_jobs)
+        if self._only_scales:
+            out *= self._mix[0, 0]
+        else:
+            out = np.einsum("rpk,ko->rpo", out, self._mix)
         return out[:, :-1], out[0, -1]
 
+    def _scratch(self) -> tuple[Path, Work]:
+        with contextlib.suppress(IndexError):
+            return self._spare.pop()
+        n_points, n_slots = int(self._game.n_points.max(initial=1)), self._game.background.shape[1]
+        work = new_work(self._depth, n_points, n_slots, self.width, len(self._mix))
+        return new_path(self._depth, len(self.columns)), work
 
-def _mixed(values: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    is_identity = np.array_equal(mix, np.eye(len(mix)))
-    return values if is_identity else np.einsum("rpk,ko->rpo", values, mix)
+
+_latest: weakref.WeakKeyDictionary[Forest, tuple[bytes, TreeShapley]] = weakref.WeakKeyDictionary()
+
+
+def by_cover(forest: Forest, mix: np.ndarray, schema: Schema) -> TreeShapley:
+    """Without a background. It is kept, as setting it up takes longer than explaining one row."""
+    kept = _latest.get(forest)
+    if kept is None or kept[0] != mix.tobytes():
+        kept = _latest[forest] = mix.tobytes(), TreeShapley(forest, mix, schema, None)
+    return kept[1]
