@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import tercet
-from tercet.cli.commands import evaluate, explain, fit, predict, show, warmup
+from tercet.cli.commands import evaluate, explain, export, fit, predict, show, warmup
 from tercet.cli.failures import run_guarded
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     show.show,
+    export.export,
     explain.explain,
     warmup.warmup,
 ):
