@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 NUMBER, BOOLEAN, DATE, CATEGORY = "number", "boolean", "date", "category"
+FEW_ROWS = 1000  # for which Python is quicker than a Polars query
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -137,20 +138,24 @@ def _from_polars(series: Any, name: str) -> RawColumn:
     import polars as pl
 
     dtype = series.dtype
+    kind = type(dtype)  # quicker to compare than the dtype
+    if kind is pl.Float64 or kind is pl.Float32 or kind is pl.Int64 or kind is pl.Int32:
+        return RawColumn(NUMBER, as_floats(series.to_numpy()))
+    if kind is pl.Date or kind is pl.Datetime or kind is pl.Duration:
+        return _from_numpy(series.to_numpy(), name)
     if dtype.is_nested():
         raise _unsupported(name, f"it holds {dtype}")
-    if dtype in (pl.String, pl.Categorical):
-        # An Enum, because the codes of a Categorical are shared by the whole process.
+    if dtype.is_numeric() or kind is pl.Boolean:
+        floats = series.cast(pl.Float32 if kind is pl.Boolean else pl.Float64)
+        return RawColumn(BOOLEAN if kind is pl.Boolean else NUMBER, floats.to_numpy())
+    if not (kind is pl.String or kind is pl.Categorical or kind is pl.Enum):
+        return _from_objects(series.to_list(), name)
+    if len(series) <= FEW_ROWS and series.null_count() < len(series):
+        return _from_objects(series.to_list(), name)
+    if kind is not pl.Enum:  # the codes of a Categorical are shared by the whole process
         series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
-    if series.dtype == pl.Enum:
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return RawColumn(CATEGORY, codes, series.dtype.categories.to_list())
-    if dtype in (pl.Date, pl.Datetime, pl.Duration):
-        return _from_numpy(series.to_numpy(), name)
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        floats = series.cast(pl.Float32 if dtype in (pl.Float32, pl.Boolean) else pl.Float64)
-        return RawColumn(BOOLEAN if dtype == pl.Boolean else NUMBER, floats.to_numpy())
-    return _from_objects(series.to_list(), name)
+    codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return RawColumn(CATEGORY, codes, series.dtype.categories.to_list())
 
 
 def as_category(column: RawColumn) -> RawColumn:

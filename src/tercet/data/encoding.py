@@ -19,9 +19,10 @@ from tercet.data.schema import (
     plain_level,
 )
 from tercet.data.table import Table
-from tercet.runtime.threads import parallel_ranges
+from tercet.runtime.threads import parallel_map
 
 CELLS_PER_TASK = 1 << 20
+FEW_CELLS = 1 << 14
 BOOLEAN_WORDS = {"true": 1.0, "false": 0.0}
 
 
@@ -106,14 +107,14 @@ def _encode_columns(schema: Schema, raws: list[RawColumn]) -> Table:
         if column.kind == CATEGORY and not column.levels:  # such as a row id that is left out
             features.append(np.full(len(raw.values), np.nan, np.float32))
         elif column.kind == CATEGORY:
-            raw = as_category(raw)
+            raw = _without_spare_levels(as_category(raw))
             codes = np.array([*map(column.code_of, raw.levels or ()), np.nan])
             unknown = codes < 0
             if unknown.any() and (count := int(unknown[raw.values].sum())):
                 unseen[column.name] = count
             codes[unknown] = np.nan
             exact = np.float32 if len(column.levels) < 2**24 else np.float64
-            features.append(codes.astype(exact)[raw.values])
+            features.append(codes.astype(exact).take(raw.values))
         elif column.kind == DATE:
             seconds = _ordered_values(column, raw)
             features += [date_part(seconds, part) for part in column.parts]
@@ -122,6 +123,15 @@ def _encode_columns(schema: Schema, raws: list[RawColumn]) -> Table:
     table = Table(schema, features)
     table.unseen = unseen
     return table
+
+
+def _without_spare_levels(raw: RawColumn) -> RawColumn:
+    """Spares a few rows the look-up of thousands of declared levels."""
+    if raw.levels is None or len(raw.levels) <= len(raw.values):
+        return raw
+    codes = raw.values.tolist()
+    levels = [raw.levels[max(code, 0)] for code in codes]
+    return RawColumn(CATEGORY, np.where(raw.missing, -1, np.arange(len(codes))), levels)
 
 
 def _ordered_values(column: Column, raw: RawColumn) -> np.ndarray:
@@ -151,20 +161,24 @@ def _parse(column: Column, value: Any) -> float:
         ) from None
 
 
-def _has_infinity(values: np.ndarray, n_jobs: int | None) -> bool:
-    if not values.flags.forc:
-        return bool(np.isinf(values).any())
-    address, size = values.ctypes.data, values.itemsize
-
-    def search(start: int, stop: int) -> bool:
-        return holds_infinity(address + start * size, stop - start, size)
-
-    return any(parallel_ranges(search, values.size, CELLS_PER_TASK, n_jobs))
+def _has_infinity(arrays: list[np.ndarray], n_jobs: int | None) -> bool:
+    pieces = []
+    for values in arrays:
+        if values.size > FEW_CELLS and values.flags.forc:
+            address, size = values.ctypes.data, values.itemsize
+            for start in range(0, values.size, CELLS_PER_TASK):
+                pieces.append(
+                    (address + start * size, min(CELLS_PER_TASK, values.size - start), size)
+                )
+        elif np.count_nonzero(np.isinf(values)):
+            return True
+    threads = n_jobs if sum(count for _, count, _ in pieces) > CELLS_PER_TASK else 1
+    return bool(pieces) and any(parallel_map(lambda piece: holds_infinity(*piece), pieces, threads))
 
 
 def _checked(table: Table, n_jobs: int | None) -> Table:
     values = table.values.data if table.is_sparse else table.values
-    if any(_has_infinity(v, n_jobs) for v in (values if isinstance(values, list) else [values])):
+    if _has_infinity(values if isinstance(values, list) else [values], n_jobs):
         index = next(j for j in range(table.n_features) if np.isinf(table.feature(j)).any())
         raise ValueError(
             f"Column {table.schema.source_of(index).name!r} of X contains infinity: "
