@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import pandas as pd
 import pytest
 
+from tercet import read_table
 from tests.io.onnx_export.running import run
 
 
@@ -15,7 +15,7 @@ def test_the_file_predicts_as_the_command_does(fitted):
     assert "Outputs: label, probabilities" in fitted("export model.tercet --onnx model.onnx").err
     onnx.checker.check_model("model.onnx", full_check=True)
     session = onnxruntime.InferenceSession("model.onnx")
-    frame = pd.read_csv("penguins.csv")[[value.name for value in session.get_inputs()]]
+    frame = read_table("penguins.csv").to_pandas()[[value.name for value in session.get_inputs()]]
     got = run(session, frame)
     _, *rows = csv.reader(fitted("predict model.tercet penguins.csv").out.splitlines())
     assert got["label"].tolist() == [row[0] for row in rows]
