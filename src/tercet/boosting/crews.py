@@ -110,11 +110,11 @@ def _lanes(features: Features, listed: np.ndarray) -> dict:
 
 
 def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
-    """Most of the room for rows is never touched, and so takes no memory."""
-    n_features, all_rows = len(fit.features.n_bins), len(fit.rows.targets)
+    n_features, all_rows = len(fit.features.n_bins), len(fit.rows.weights)
     n_positions = 2 * fit.settings.max_leaves
     n_nodes = n_positions * min(fit.batch, 2)
     searched_rows = all_rows * fit.settings.searches_leaves
+    n_pairs = (n_rows // WORD + 1) * min(n_nodes // 2 + 2, 2 * WORD)
     shapes = {
         "counters": (8, np.int64),
         "units": (1, UNITS),
@@ -123,10 +123,8 @@ def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
         "in_node": (n_features, bool),
         "shuffled": (n_features, np.int64),
         "path_columns": (n_features + 1, np.int64),
-        "words": (n_rows + 1, np.int32),
-        "masks": (n_rows + 1, np.int64),
-        "spare_words": (n_rows // WORD + 1, np.int32),
-        "spare_masks": (n_rows // WORD + 1, np.int64),
+        "words": (n_pairs, np.int32),
+        "masks": (n_pairs, np.int64),
         "spare_column": (all_rows, np.uint8),
         "label_of_row": (all_rows, np.uint32),
         "label_answers": (n_nodes, np.float64),

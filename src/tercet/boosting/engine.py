@@ -99,7 +99,7 @@ def start_engine(
     if reduce and (settings.searches_leaves or loss.function):
         raise ValueError("Line-searched leaves and a user's loss need all rows on one machine")
     n_rows, n_nodes, length = (
-        len(rows.targets),
+        len(rows.weights),
         2 * settings.max_leaves,
         histogram_length(features, listed),
     )

@@ -71,11 +71,15 @@ def _one_output(fit: Shared, start: int, stop: int) -> float:
     total, loss = simd.splat(0.0, LANES), fit.settings.loss
     for row in range(start, stop, LANES):
         if loss == LOG_LOSS:
-            label, score = _singles(fit.rows.targets, row), _singles(fit.scores, row)
+            label, score = simd.load(fit.rows.labels, row, LANES), _singles(fit.scores, row)
             value = simd.convert(log_loss(label, score), np.float64)
             gradient, hessian = log_loss_slopes(label, score)
         else:
-            y, raw = simd.load(fit.rows.targets, row, LANES), simd.load(fit.scores, row, LANES)
+            raw = simd.load(fit.scores, row, LANES)
+            if loss == EXPONENTIAL:
+                y = simd.convert(simd.load(fit.rows.labels, row, LANES), np.float64)
+            else:
+                y = simd.load(fit.rows.targets, row, LANES)
             value, first, second = _pointwise(loss, fit.settings.loss_parameters, y, raw)
             gradient, hessian = simd.convert(first, np.float32), simd.convert(second, np.float32)
         _store_slopes(fit, 0, row, gradient, hessian)
@@ -89,7 +93,7 @@ def _softmax(fit: Shared, shares: np.ndarray, start: int, stop: int) -> float:
     # One score is redundant, so K separate Newton steps overshoot by this factor (Friedman).
     damping = n_classes / (n_classes - 1)
     for row in range(start, stop, LANES):
-        label = _singles(fit.rows.targets, row)
+        label = simd.load(fit.rows.labels, row, LANES)
         own_score = label
         for k in range(n_classes):
             score = _singles(fit.scores, (k, row))

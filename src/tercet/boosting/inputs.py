@@ -32,6 +32,11 @@ def _bin_root(root: Dataset, recipe: Recipe, bins: Bins | None) -> tuple[Bins, B
     return bins, apply_bins(root.table, bins, recipe.n_jobs)
 
 
+def use_binned(data: Dataset, bins: Bins, binned: Binned) -> None:
+    """For a worker that keeps only its binned rows: fits with these `bins` will use them."""
+    data.shared(("bins", bins), lambda root: (bins, binned))
+
+
 def prepare_inputs(
     data: Dataset, validation: Dataset | None, recipe: Recipe, bins: Bins | None, reduce: Reduce
 ) -> Inputs:

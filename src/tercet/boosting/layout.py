@@ -141,7 +141,16 @@ def lay_out_rows(
         raise ValueError(
             f"Boosting takes fewer than 2^{MAX_COUNT_BITS} rows, and these are {total}"
         )
-    weights, counts = per_row([part.row_weights() for part in parts], np.float32), NO_REPEATS
+    weights, counts = (
+        per_row(
+            [
+                np.ones(part.n_rows, bool) if part.weights is None else part.weights
+                for part in parts
+            ],
+            np.float32,
+        ),
+        NO_REPEATS,
+    )
     if repeats is not None:
         counts = per_row([repeats, *(np.ones(part.n_rows) for part in parts[1:])], np.float32)
         weights[: len(repeats)] = parts[0].row_weights() / repeats
@@ -153,7 +162,8 @@ def lay_out_rows(
         listed_start=listed.indptr.astype(np.int64),
         listed_rows=listed.indices.astype(np.int32),
         listed_bins=listed.data,
-        targets=per_row([part.y for part in parts], np.float64),
+        targets=per_row([part.y for part in parts if part.classes is None], np.float64),
+        labels=per_row([part.y for part in parts if part.classes is not None], np.float32),
         weights=weights,
         repeats=counts,
         present=_row_masks(parts, 2),

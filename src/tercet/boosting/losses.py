@@ -101,15 +101,15 @@ def best_constant(
     loss: Loss, data: Dataset, offset: np.ndarray | None, reduce: Reduce
 ) -> np.ndarray:
     """The score that every row starts from, per output. `offset` is rows by outputs."""
-    weights, y = data.row_weights(), data.y
     if data.classes is not None:
-        logs = np.log(summed(np.bincount(y, weights, data.n_classes), reduce))
+        logs = np.log(summed(np.bincount(data.y, data.weights, data.n_classes), reduce))
         scores = (
             np.diff(logs) / (1 + (loss.link == "half_logit"))
             if len(logs) == 2
             else logs - logs.mean()
         )
         return scores if offset is None else np.zeros_like(scores)
+    weights, y = data.row_weights(), data.y
     shift = np.zeros(1) if offset is None else offset[:, 0]
     if loss.code == gradients.CUSTOM:
         return np.array([_root_of_gradient(loss, y, weights, shift)])

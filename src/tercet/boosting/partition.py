@@ -1,15 +1,15 @@
 """Which rows a node holds: a run of (word, mask) pairs, one for each 64 rows that has any.
 
 A split tests 64 bins at once, so it costs the lesser of the node's rows and a 64th of all rows.
-Only the smaller child's rows are ever listed one by one. A node may use as many pairs as it has
-rows, so its children always fit in its place.
+Only the smaller child's rows are ever listed one by one. A left child's pairs overwrite its
+parent's, and a right child's go to the first free place.
 """
 
 from typing import Any
 
 import numpy as np
 
-from tercet.boosting.state import AHEAD, CHUNK, Member, Shared
+from tercet.boosting.state import AHEAD, CHUNK, N_NODES, N_PAIRS, Member, Shared
 from tercet.data.binned import WORD
 from tercet.data.byte_codes import at_most, in_set
 from tercet.runtime import simd
@@ -22,7 +22,7 @@ STRIDE = 4
 @helper
 def gather_all_rows(fit: Shared, me: Member, root: Any) -> None:
     first, last = me.first_row // WORD, me.last_row // WORD
-    root.first_word, root.n_words = 0, last - first
+    root.first_word, root.n_words, me.counters[N_PAIRS] = 0, last - first, last - first
     for word in range(first, last):
         me.words[word - first], me.masks[word - first] = word, fit.rows.present[word]
     labels = me.label_of_row
@@ -41,14 +41,30 @@ def _spell_out(fit: Shared, me: Member, feature: int) -> None:
 
 
 @helper
+def _close_up(me: Member) -> None:
+    """Moves the unsplit nodes' pairs together. Together they are never more than the rows."""
+    end = 0
+    for opener in range(0, me.counters[N_NODES], 2):  # the root and each right child opened a place
+        owner = opener
+        while me.nodes[owner].left:
+            owner = me.nodes[owner].left
+        node = me.nodes[owner]
+        for pair in range(node.n_words):
+            me.words[end + pair] = me.words[node.first_word + pair]
+            me.masks[end + pair] = me.masks[node.first_word + pair]
+        node.first_word, end = end, end + node.n_words
+    me.counters[N_PAIRS] = end
+
+
+@helper
 def split_rows(fit: Shared, me: Member, parent: Any, split: Any, left: Any, right: Any) -> None:
     place, by_set = fit.rows.column_of[split.feature], fit.features.is_category[split.feature]
     if place < 0:
         _spell_out(fit, me, split.feature)
     column = me.spare_column if place < 0 else fit.rows.columns[place]
-    words, masks, spare_words, spare_masks = me.words, me.masks, me.spare_words, me.spare_masks
-    first, cut, missing_left = parent.first_word, split.cut, split.missing_left
-    left_end, n_right, left_rows = first, 0, 0
+    words, masks, cut, missing_left = me.words, me.masks, split.cut, split.missing_left
+    first = left_end = parent.first_word
+    right.first_word = right_end = me.counters[N_PAIRS]
     for pair in range(first, first + parent.n_words):
         word, mask = words[pair], masks[pair]
         if by_set:
@@ -62,15 +78,13 @@ def split_rows(fit: Shared, me: Member, parent: Any, split: Any, left: Any, righ
             )
         goes_left &= mask
         words[left_end], masks[left_end] = word, goes_left
-        spare_words[n_right], spare_masks[n_right] = word, mask ^ goes_left
+        words[right_end], masks[right_end] = word, mask ^ goes_left
         left_end += goes_left != 0
-        n_right += goes_left != mask
-        left_rows += simd.popcount(goes_left)
-    start = first + left_rows
+        right_end += goes_left != mask
     left.first_word, left.n_words = first, left_end - first
-    right.first_word, right.n_words = start, n_right
-    for pair in range(n_right):
-        words[start + pair], masks[start + pair] = spare_words[pair], spare_masks[pair]
+    right.n_words, me.counters[N_PAIRS] = right_end - right.first_word, right_end
+    if right_end + (me.last_row - me.first_row) // WORD >= len(words):
+        _close_up(me)
 
 
 @helper

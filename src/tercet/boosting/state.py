@@ -84,7 +84,8 @@ class Rows(Struct):
     listed_start: np.ndarray
     listed_rows: np.ndarray
     listed_bins: np.ndarray
-    targets: np.ndarray
+    targets: np.ndarray  # in regression
+    labels: np.ndarray  # in classification
     weights: np.ndarray  # per repeat
     repeats: np.ndarray  # empty: all 1
     present: np.ndarray  # bit masks: not padding
@@ -180,8 +181,6 @@ class Member(Struct):
     # A node's rows are a run of (word, mask) pairs.
     words: np.ndarray
     masks: np.ndarray
-    spare_words: np.ndarray
-    spare_masks: np.ndarray
     spare_column: np.ndarray
     label_of_row: np.ndarray
     label_answers: np.ndarray
@@ -204,4 +203,4 @@ class Member(Struct):
 
 
 # Positions in `Member.counters`.
-N_GROUPS, N_DENSE, N_CANDIDATES, N_NODES, N_JOBS, TURN = range(6)
+N_GROUPS, N_DENSE, N_CANDIDATES, N_NODES, N_JOBS, N_PAIRS, TURN = range(7)

@@ -153,6 +153,15 @@ def _feature_bins(
     return np.arange(1, n_levels + 1).astype(np.uint8), totals[1:]
 
 
+def sample_rows(n_rows: int) -> np.ndarray:
+    """The rows that bins are learned from, ascending."""
+    if n_rows <= SAMPLE_ROWS:
+        return np.arange(n_rows)
+    # One row from each stretch: a fixed stride could fall in step with the data.
+    bounds = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+
+
 def learn_bins(
     table: Table, repeats: np.ndarray | None, max_bins: int, n_jobs: int | None = None
 ) -> Bins:
@@ -161,9 +170,7 @@ def learn_bins(
         cells_per_feature = table.csc.nnz // table.n_features
     else:
         if table.n_rows > SAMPLE_ROWS:
-            # One row from each stretch: a fixed stride could fall in step with the data.
-            bounds = np.arange(SAMPLE_ROWS + 1) * table.n_rows // SAMPLE_ROWS
-            rows = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+            rows = sample_rows(table.n_rows)
             table, repeats = table.take(rows), None if repeats is None else repeats[rows]
         cells_per_feature = table.n_rows
     total = float(table.n_rows if repeats is None else repeats.sum())
