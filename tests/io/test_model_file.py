@@ -74,9 +74,10 @@ def test_parameters_keep_their_values_and_types(value):
 
 def test_arrays_of_many_blocks_survive_however_well_they_compress(tmp_path):
     arrays = [np.zeros(300_000), np.random.default_rng(0).normal(size=100_000), np.arange(99_999)]
+    arrays += [np.tile([[0.0, -0.0, np.nan, 0.1]], (999, 1)).astype(kind).T for kind in "fd"]
     tampering.write([{"array": array} for array in arrays], tmp_path / "m")
     for array, found in zip(arrays, tampering.read(tmp_path / "m"), strict=True):
-        np.testing.assert_array_equal(found["array"], array)
+        assert (found["array"].shape, found["array"].tobytes()) == (array.shape, array.tobytes())
     assert (tmp_path / "m").stat().st_size < 900_000
 
 

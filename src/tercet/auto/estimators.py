@@ -1,7 +1,8 @@
 """The automatic model: several families compared on one set of folds, and their best blend."""
 
+import copy
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from tercet.auto.plan import Plan, make_plan
 from tercet.auto.pooling import linked
 from tercet.auto.screening import SuspectColumnWarning, find_ids, find_leaks, without_columns
 from tercet.auto.search import Choice, Search
+from tercet.auto.slimming import slimmed
 from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.core.metrics import METRIC, get_metric
 from tercet.core.progress import progress
-from tercet.core.rules import FLAG, POSITIVE
+from tercet.core.rules import FLAG, NONE, POSITIVE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
 from tercet.data.table import Table
@@ -25,10 +27,13 @@ from tercet.ensemble.members import check_members
 from tercet.ensemble.splits import CV, read_groups
 from tercet.runtime.blas import serial_blas
 
+FEW_ROWS = 5000  # above this, one fold's rows are enough to measure importances on
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Auto(Estimator):
     time_limit: float = 60
+    max_models: int | None = None
     metric: Any = None
     cv: Any = None
     drop_ids: bool = True
@@ -37,9 +42,15 @@ class _Auto(Estimator):
     random_state: Any = 0
     verbose: bool | int = False
 
-    _rules = {"time_limit": POSITIVE, "metric": METRIC, "cv": CV, "drop_ids": FLAG}
+    _rules = {
+        "time_limit": POSITIVE,
+        "max_models": NONE | integer(1),
+        "metric": METRIC,
+        "cv": CV,
+        "drop_ids": FLAG,
+    }
     _takes_groups = True
-    _unsaved = ("held_out_predictions_",)
+    _unsaved = ("held_out_predictions_", "held_out_models_")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches for `time_limit` seconds at most. Rows of one of the `groups` share a fold.
@@ -64,7 +75,10 @@ class _Auto(Estimator):
         with serial_blas():
             try:
                 with progress("Trying models", None, self.verbose) as advance:
-                    search.run(lambda name, score: advance(1, f"{metric.name} {score:.5g}: {name}"))
+                    search.run(
+                        self.max_models,
+                        lambda name, score: advance(1, f"{metric.name} {score:.5g}: {name}"),
+                    )
             except KeyboardInterrupt:
                 if not (is_direct and search.tried):
                     raise
@@ -101,15 +115,26 @@ class _Auto(Estimator):
 
     def _keep(self, choice: Choice, plan: Plan) -> None:
         verdict, data = choice.verdict, plan.data
-        self.members_: list[Member] = choice.members
+        self.members_ = [slimmed(member) for member in choice.members]
         self.weights_, self.bias_ = verdict.pool.weights, verdict.pool.bias
         self.trials_ = choice.leaderboard
         self.score_, self.std_error_ = verdict.score, verdict.std_error
         self.n_folds_ = len(plan.folds)
         shape = data.source_length or data.n_rows, *verdict.predictions.shape[1:]
         self.held_out_predictions_ = np.full(shape, np.nan)
-        rows = plan.scored if data.source_rows is None else data.source_rows[plan.scored]
-        self.held_out_predictions_[rows] = verdict.predictions
+        in_source = np.arange(data.n_rows) if data.source_rows is None else data.source_rows
+        self.held_out_predictions_[in_source[plan.scored]] = verdict.predictions
+        kept = plan.folds if data.n_rows <= FEW_ROWS else plan.folds[:1]
+        self.held_out_models_ = [
+            (self._of_fold(choice.fold_members, k), in_source[test])
+            for k, (_, test) in enumerate(kept)
+        ]
+
+    def _of_fold(self, members: list[Member], fold: int) -> Self:
+        """The same blend, of the models that were not trained on this fold."""
+        model = copy.copy(self)
+        model.members_ = [replace(member, parts=[member.parts[fold]]) for member in members]
+        return model
 
     @property
     def leaderboard_(self) -> Leaderboard:

@@ -31,16 +31,30 @@ class Verdict:
     std_error: float
 
 
+def deal_batches(units: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Each row's batch, at random. Rows with the same number in `units` stay together."""
+    distinct, codes = np.unique(units, return_inverse=True)
+    return generator.permutation(len(distinct))[codes] % N_BATCHES
+
+
+def standard_error(
+    metric: Metric, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray, batch: np.ndarray
+) -> float:
+    """Of the metric on all rows, from its spread over the batches where it is defined."""
+    batches = [np.flatnonzero(batch == k) for k in range(batch.max() + 1)]
+    scores = np.array([metric(y[rows], predictions[rows], weights[rows]) for rows in batches])
+    scores = scores[np.isfinite(scores)]
+    return float(scores.std(ddof=1)) / math.sqrt(len(scores)) if len(scores) > 1 else math.nan
+
+
 class Judge:
     def __init__(self, plan: Plan, metric: Metric, groups: np.ndarray | None, seed: int) -> None:
         data, rows = plan.data, plan.scored
         self._metric, self._y, self._weights = metric, data.y[rows], data.row_weights()[rows]
         self.wants_median = "absolute" in metric.name or metric.name == "mae"
-        units = np.arange(len(rows))
-        if groups is not None:
-            units = np.unique(groups_of(data, groups)[rows], return_inverse=True)[1]
+        units = rows if groups is None else groups_of(data, groups)[rows]
         generator = np.random.default_rng(seed)
-        self._batch = generator.permutation(units.max() + 1)[units] % N_BATCHES
+        self._batch = deal_batches(units, generator)
         self._order = generator.permutation(len(rows))
         if data.n_classes:
             totals = np.bincount(data.y, data.weights)
@@ -80,12 +94,9 @@ class Judge:
         return -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
 
     def _verdict(self, members: list[int], pool: Pool, predictions: np.ndarray) -> Verdict:
-        batches = [np.flatnonzero(self._batch == k) for k in range(self._batch.max() + 1)]
-        losses = np.array([self._loss(predictions[rows], rows) for rows in batches])
-        losses = losses[np.isfinite(losses)]
-        error = losses.std(ddof=1) / math.sqrt(len(losses)) if len(losses) > 1 else math.nan
+        error = standard_error(self._metric, self._y, predictions, self._weights, self._batch)
         score = self._metric(self._y, predictions, self._weights)
-        return Verdict(members, pool, predictions, score, float(error))
+        return Verdict(members, pool, predictions, score, error)
 
     def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Rows to learn from, in random order, and rows to score."""

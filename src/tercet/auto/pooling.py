@@ -19,6 +19,7 @@ from tercet.ensemble.simplex import simplex_weights
 WEIGHT_PENALTY, BIAS_PENALTY = 1.0, 5.0
 MOST_STEPS, SMALL_GAIN = 30, 0.05  # the gain is in the summed loss
 MEDIAN_STEPS = 8
+SHRINKAGE = 0.5  # a few large errors must not decide between members that are nearly as good
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def pool_numbers(
     scores: np.ndarray, y: np.ndarray, weights: np.ndarray, constant: float, wants_median: bool
 ) -> Pool:
     columns = np.column_stack([*scores, np.full(len(y), constant)])
-    shares = simplex_weights(columns, y, weights)
+    shares = simplex_weights(columns, y, weights, SHRINKAGE)
     for _ in range(MEDIAN_STEPS if wants_median else 0):
         errors = np.abs(columns @ shares - y)
         if errors.any():  # squared errors, weighted by their inverse, are absolute ones

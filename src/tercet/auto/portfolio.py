@@ -22,6 +22,7 @@ from tercet.svm.svr import SVR
 
 BOOSTING, FOREST, KERNEL, LINEAR = "boosting", "forest", "kernel", "linear"
 SLOWEST_RATE, FASTEST_RATE, MOST_ROUNDS = 0.03, 0.25, 4000
+USUAL_LEAVES = 30_000  # of a booster's trees together, per output
 MOST_TREES, FEWEST_TREES = 40, 12  # of a fold's forest
 LARGE, WIDE = 100_000, 1000  # rows, and columns with categories spelt out
 MOST_KERNEL_ROWS = 30_000
@@ -32,7 +33,10 @@ NATIVE_LEVELS = 10
 RANDOM_CUTS = {"random_thresholds": True, "colsample_bynode": 0.4, "reg_lambda": 0.1}
 GREEDY = {"subsample": 0.8, "colsample_bynode": 0.9, "reg_lambda": 2.0}
 BOOSTERS: dict[str, tuple[float, dict[str, Any]]] = {
-    "random cuts": (1, RANDOM_CUTS),
+    "random cuts": (
+        1,
+        RANDOM_CUTS | {"random_thresholds": 0.75, "subsample": 0.85, "reg_lambda": 1.0},
+    ),
     "greedy": (1, GREEDY),
     "deep": (3, RANDOM_CUTS | {"subsample": 0.9, "colsample_bynode": 0.5, "reg_lambda": 3.0}),
     "shallow": (0.5, RANDOM_CUTS | {"max_depth": 4, "subsample": 0.8, "reg_lambda": 2.0}),
@@ -110,12 +114,16 @@ class Portfolio:
         """Seconds for one fold of a candidate that gets this share of the budget."""
         return share * self._plan.budget / self._plan.n_fits
 
+    def _usual_rounds(self, leaves: int) -> float:
+        """Past this, slower learning gains less than it costs in the model's size."""
+        return min(MOST_ROUNDS / 2, max(USUAL_LEAVES, 2 * self._shape.n_rows) / leaves)
+
     def _booster(self, variant: str, share: float = 0.1) -> Candidate:
         shape, (size, settings) = self._shape, BOOSTERS[variant]
         leaves = min(255, round(size * self._leaves))
         distance = self.findings.distance * math.sqrt(32 / leaves) + 2  # 2 goes on patience
         at_rate_one = distance * shape.round_seconds(leaves)
-        rate = max(at_rate_one / self._affordable(share), 1.5 * distance / MOST_ROUNDS)
+        rate = max(at_rate_one / self._affordable(share), distance / self._usual_rounds(leaves))
         rate = round(float(np.clip(rate, SLOWEST_RATE, FASTEST_RATE)), 3)
         settings = {
             "n_estimators": MOST_ROUNDS,
@@ -139,7 +147,9 @@ class Portfolio:
             np.clip(self._affordable(0.12) / shape.tree_seconds(), FEWEST_TREES, MOST_TREES)
         )
         # Larger leaves on larger tables keep the model small.
-        leaf = 1 + shape.n_rows // 20_000 if shape.n_classes else 2 + shape.n_rows // 10_000
+        leaf = (1 if shape.n_classes else 2) + shape.n_rows // (
+            20_000 if shape.n_outputs > 1 else 6000
+        )
         kinds = {
             "extra trees": (forests.ExtraTreesRegressor, forests.ExtraTreesClassifier),
             "random forest": (forests.RandomForestRegressor, forests.RandomForestClassifier),

@@ -1,5 +1,6 @@
 """The search: try candidates while there is time, choose, then refit what was chosen."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from tercet.auto.member import Member
 from tercet.auto.plan import PLANNED_CORES, Plan
 from tercet.auto.portfolio import BOOSTING, FOREST, Candidate, Portfolio
 from tercet.auto.trials import Trial, Trials, refit_seconds
-from tercet.runtime.threads import thread_count
+from tercet.ensemble.jobs import job_slots
 
 MARGIN = 0.03  # of the limit, for what follows a deadline
 REFITTED_SHARE = 0.75  # of all the trials' refits: the rest are not expected in the blend
@@ -24,7 +25,8 @@ MOST_OVERRUN = 2.5  # how many times its guessed time a booster or forest may ta
 @dataclass(frozen=True)
 class Choice:
     verdict: Verdict
-    members: list[Member]
+    members: list[Member]  # as refitted, where they were
+    fold_members: list[Member]
     leaderboard: list[dict[str, Any]]
 
 
@@ -33,7 +35,7 @@ class Search:
         self, plan: Plan, judge: Judge, clock: Clock, seed: int, n_jobs: int | None
     ) -> None:
         self._plan, self._judge, self._clock = plan, judge, clock
-        self._runner, self._threads = Trials(plan, seed, n_jobs), thread_count(n_jobs)
+        self._runner, self._threads = Trials(plan, seed, n_jobs), job_slots(n_jobs)
         self._portfolio = Portfolio(plan, judge.wants_median)
         self.findings = self._portfolio.findings
         self.tried: list[tuple[Trial, Verdict]] = []
@@ -41,9 +43,9 @@ class Search:
         self.was_cut = False
         self._judging_seconds = 0.0
 
-    def run(self, report: Callable[[str, float], Any]) -> None:
+    def run(self, most: int | None, report: Callable[[str, float], Any]) -> None:
         """`report(name, score)` hears of each trial. If interrupted, `choose` still works."""
-        for candidate in self._portfolio:
+        for candidate in itertools.islice(self._portfolio, most):
             if trial := self._try(candidate):
                 began = self._clock.spent
                 verdict = self._judge.combine([len(self.tried)], trial.scores[None])
@@ -114,9 +116,8 @@ class Search:
             best = min(options, key=judge.rank)
             verdict = best if judge.beats_chance(best) else verdict
         members = [self.tried[k][0].member for k in verdict.members]
-        self.choice = Choice(
-            verdict, members, self._board(verdict, blend, self._clock.spent - began)
-        )
+        board = self._board(verdict, blend, self._clock.spent - began)
+        self.choice = Choice(verdict, list(members), members, board)
         return self.choice
 
     def _board(

@@ -16,8 +16,8 @@ from tercet.auto.portfolio import BOOSTING, FOREST, KERNEL, Candidate
 from tercet.core.links import probabilities
 from tercet.core.metrics import get_metric
 from tercet.data.dataset import Dataset
-from tercet.ensemble.jobs import run_jobs
-from tercet.runtime.threads import parallel_map, thread_count
+from tercet.ensemble.jobs import job_slots, run_jobs
+from tercet.runtime.threads import parallel_map
 
 TUNING_ROWS = {KERNEL: 2500}
 OTHER_TUNING_ROWS, TUNING_TEST_ROWS = 20_000, 2000
@@ -63,7 +63,7 @@ class Trials:
                 self._tuned(candidate, by_fold[0], Allowance(math.inf, ends)),
                 time.time() > ends,
             )
-        tuned, waves = time.time(), math.ceil(len(plan.folds) / thread_count(self._n_jobs))
+        tuned, waves = time.time(), math.ceil(len(plan.folds) / job_slots(self._n_jobs))
         # A model that can stop at any time gets an even share. Any other may use all there is.
         each = (began + seconds - tuned) / (waves if candidate.family in (BOOSTING, FOREST) else 1)
         allowance = Allowance(each, began + seconds)

@@ -6,7 +6,6 @@ importance to a boosted model, so that a kernel is not blinded by columns that d
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -34,14 +33,10 @@ class Warp(Stored):
         parts = [self._warped(block) for block in self.design.blocks(table, 1)]
         return Table(self.schema, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
-    @cached_property
-    def _scale_in_steps(self) -> np.ndarray:
-        return (self.scale * STEPS).astype(np.float32)
-
     def _warped(self, block: np.ndarray) -> np.ndarray:
         values = _squashed(block.take(self.kept, axis=1), self.centre, self.width)
-        values *= self._scale_in_steps
-        return np.rint(values, out=values) / np.float32(STEPS)
+        values *= self.scale * STEPS
+        return np.rint(values, out=values).astype(np.float32) / np.float32(STEPS)
 
     def check_state(self) -> None:
         require(isinstance(self.design, Design) and isinstance(self.schema, Schema), "a bad warp")
@@ -57,7 +52,7 @@ class Warp(Stored):
 
 def _squashed(matrix: np.ndarray, centre: np.ndarray, width: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
-        ratios = ((matrix - centre) / width).clip(-1e30, 1e30).astype(np.float32)
+        ratios = ((matrix - centre) / width).clip(-1e30, 1e30)
     return np.arcsinh(ratios, out=ratios)
 
 
@@ -77,7 +72,7 @@ def learn_warp(data: Dataset, importances: np.ndarray | None, spread: float) -> 
     middle = ((deviations == 0).sum(axis=0) + len(rows) - 1) // 2
     typical = deviations[middle, np.arange(len(kept))]
     width = spread * np.where(typical > 0, typical, 1)
-    squashed = _squashed(sample, centre, width).astype(np.float64)
+    squashed = _squashed(sample, centre, width)
     is_ordered = (data.table.schema.n_levels[features[kept]] == 0) & (
         kept < design.first_output[-1]
     )

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tercet.data.dataset import Dataset
-from tercet.runtime.threads import parallel_map
+from tercet.runtime.threads import parallel_map, thread_count
 
 Job = Callable[[Dataset], Any]
 # runner(jobs, data, n_jobs, done) returns [job(data) for job in jobs], calling done() after each.
@@ -34,6 +34,11 @@ def run_jobs(
     jobs: Sequence[Job], data: Dataset, n_jobs: int | None, done: Callable[[], Any] = lambda: None
 ) -> list[Any]:
     return _runner.get()(jobs, data, n_jobs, done)
+
+
+def job_slots(n_jobs: int | None) -> int:
+    """How many jobs run at once. A runner other than the threads says so in its `slots`."""
+    return getattr(_runner.get(), "slots", None) or thread_count(n_jobs)
 
 
 @contextlib.contextmanager

@@ -17,13 +17,19 @@ RIDGE = 1e-10  # shares the weight among members that are alike, and keeps the f
 
 
 def simplex_weights(
-    predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None, shrinkage: float = 0.0
 ) -> np.ndarray:
-    """`predictions` is rows by members."""
+    """`predictions` is rows by members.
+
+    `shrinkage` adds a penalty on ‖w‖², in standard errors of the best member's summed error.
+    """
     residuals = predictions - y[:, None]
     residuals /= np.abs(residuals).max() or 1.0
     weighted = residuals if weights is None else residuals * weights[:, None]
     gram = np.einsum("ij,ik->jk", weighted, residuals)
+    best = np.diag(gram).argmin()
+    noise = (weighted[:, best] * residuals[:, best]).std() * np.sqrt(len(y))
+    gram += shrinkage * noise * np.eye(len(gram))
     sizes = np.sqrt(np.diag(gram))
     if not sizes.all():
         return (sizes == 0) / (sizes == 0).sum()

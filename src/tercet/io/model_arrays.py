@@ -1,7 +1,8 @@
 """Arrays in a model file: their types as text, and their bytes in planes.
 
 An array is stored as the first byte of every item, then the second, and so on. Bytes of one
-significance are alike, so they compress better and faster side by side.
+significance are alike, so they compress better and faster side by side. Floats that take few
+distinct values, as thresholds do, are stored as those values and a code for each item.
 """
 
 import math
@@ -17,15 +18,23 @@ from tercet.runtime.threads import parallel_ranges
 
 PLAIN_TYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,5}|<[Mm]8\[\w{1,2}\]")
 BYTES_PER_TASK = 1 << 19
+LARGEST_PALETTE = 1 << 16
 SPARSE_PARTS = ("data", "indices", "indptr")
 
 
-def _dtype(description: Any) -> np.dtype:
-    """From a plain type's text, or a list of [field name, plain type]."""
-    fields = [("", description)] if isinstance(description, str) else list(map(tuple, description))
-    is_plain = fields and all(PLAIN_TYPE.fullmatch(text) for _, text in fields)
-    require(is_plain, f"arrays of type {description!r:.80} are not supported")
-    return np.dtype(description if isinstance(description, str) else fields)
+def _dtype(text: str) -> np.dtype:
+    require(PLAIN_TYPE.fullmatch(text), f"arrays of type {text!r:.80} are not supported")
+    return np.dtype(text)
+
+
+def _palette(array: np.ndarray) -> np.ndarray | None:
+    """The distinct bit patterns of floats, sorted, if there are few."""
+    if array.dtype.kind != "f" or array.size < 1024:
+        return None
+    patterns = np.sort(array.view(f"u{array.itemsize}"), axis=None)
+    is_new = np.append(True, patterns[1:] != patterns[:-1])
+    is_few = np.count_nonzero(is_new) <= min(LARGEST_PALETTE, array.size // 3)
+    return patterns[is_new] if is_few else None
 
 
 def _bytes_by_item(array: np.ndarray) -> np.ndarray:
@@ -48,10 +57,20 @@ class ArrayWriter:
 
     def add(self, array: np.ndarray) -> dict[str, Any]:
         """Returns what `ArrayReader.take` needs to find it again."""
-        little = array.dtype.newbyteorder("<")
-        description = little.descr if little.names else little.str
-        entry = {"dtype": description, "shape": list(array.shape), "offset": self._size}
-        self._arrays.append(np.ascontiguousarray(array, _dtype(description)))
+        if array.dtype.names:
+            return {"fields": {name: self.add(array[name]) for name in array.dtype.names}}
+        if (palette := _palette(array)) is not None:
+            codes = np.searchsorted(palette, array.view(palette.dtype)).astype(np.uint16)
+            return {
+                "palette": self._add_plain(palette.view(array.dtype)),
+                "codes": self._add_plain(codes),
+            }
+        return self._add_plain(array)
+
+    def _add_plain(self, array: np.ndarray) -> dict[str, Any]:
+        text = array.dtype.newbyteorder("<").str
+        entry = {"dtype": text, "shape": list(array.shape), "offset": self._size}
+        self._arrays.append(np.ascontiguousarray(array, _dtype(text)))
         self._size += self._arrays[-1].nbytes
         return entry
 
@@ -74,6 +93,26 @@ class ArrayReader:
         self._unclaimed = len(stream)  # so that many entries cannot multiply the same bytes
 
     def take(self, entry: dict[str, Any]) -> np.ndarray:
+        if "fields" not in entry:
+            return self._take_flat(entry)
+        fields = {name: self._take_flat(field) for name, field in entry["fields"].items()}
+        (shape,) = {field.shape for field in fields.values()}
+        array = np.empty(shape, [(name, field.dtype) for name, field in fields.items()])
+        for name, field in fields.items():
+            array[name] = field
+        return array
+
+    def _take_flat(self, entry: dict[str, Any]) -> np.ndarray:
+        if "palette" not in entry:
+            return self._take_plain(entry)
+        palette, codes = self._take_plain(entry["palette"]), self._take_plain(entry["codes"])
+        require(
+            palette.dtype.kind == "f" and palette.ndim == 1 and codes.dtype == np.uint16,
+            "a palette is invalid",
+        )
+        return palette.take(codes)
+
+    def _take_plain(self, entry: dict[str, Any]) -> np.ndarray:
         dtype, shape, start = _dtype(entry["dtype"]), entry["shape"], entry["offset"]
         sizes_fit = len(shape) <= 8 and all(type(n) is int and n >= 0 for n in [start, *shape])
         require(sizes_fit, "an array's shape is invalid")
