@@ -121,6 +121,16 @@ def test_an_automatic_blend_of_plain_and_transformed_parts():
     assert_allclose([*found.values[0], *found.base_values], [*expected, base])
 
 
+@pytest.mark.filterwarnings("ignore:Column 'id'")
+def test_an_automatic_classifier_gives_nothing_to_the_id_that_it_left_out():
+    X, y = mixed_table(3, rows=120)
+    X["id"] = [f"row {i}" for i in range(len(X))]
+    model = tercet.AutoClassifier(time_limit=0.5).fit(X, y)
+    found = explain(model, X[:2])
+    assert_allclose(found.output, model.predict_proba(X[:2]), atol=1e-6)
+    assert_allclose(found.values[:, 4], 0, atol=1e-6)
+
+
 def test_members_that_saw_one_class_keep_bagging_exact():
     X, _ = numbers(20, rows=30)
     model = tercet.BaggingClassifier(n_estimators=10, random_state=0).fit(X, np.arange(30) == 0)

@@ -74,27 +74,31 @@ class Explainer:
         return self._sampled is not None
 
     def __call__(self, rows: Rows, n_jobs: int | None = None) -> Explanation:
+        values, base = self._values(rows, n_jobs)
+        arrays = squeezed(values), squeezed(np.tile(base + self._constant, (rows.n_rows, 1)))
+        is_exact = self._sampled is None or self._sampled.is_exact
+        table = Table(rows.schema, rows.values, rows.rows)
+        return Explanation(*arrays, self._scale, self._outputs, is_exact, table)
+
+    def _values(self, rows: Rows, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         shape = rows.n_rows, rows.schema.n_columns, len(self._outputs)
+        widths = [len(method.columns) for _, method in self._exact] + [shape[1]] * self.samples
+        if widths == [shape[1]] and not self.samples:  # one term is the whole result
+            ((use, method),) = self._exact
+            values, base = method(use.table(rows), n_jobs)
+            return np.ascontiguousarray(values), base
         # By column, the memory of the many that no tree tests is never touched.
         values = np.zeros(shape, order="F" if rows.is_sparse else "C")
-        step = max(1, CELLS_PER_BLOCK // self._cells_per_row(rows))
+        step = max(1, CELLS_PER_BLOCK // (max([1, *widths]) * shape[2]))
         for start in range(0, rows.n_rows, step):
             stop = min(start + step, rows.n_rows)
             block = rows if step >= rows.n_rows else rows.take(np.arange(start, stop))
             base = self._add_values(block, values[start:stop], n_jobs)
-        base_values = np.tile(base, (rows.n_rows, 1))
-        is_exact = self._sampled is None or self._sampled.is_exact
-        table = Table(rows.schema, rows.values, rows.rows)
-        arrays = squeezed(values), squeezed(base_values)
-        return Explanation(*arrays, self._scale, self._outputs, is_exact, table)
-
-    def _cells_per_row(self, rows: Rows) -> int:
-        widths = [method.width for _, method in self._exact]
-        return max(rows.n_features if self._sampled else 1, *widths, 1) * len(self._outputs)
+        return values, base
 
     def _add_values(self, rows: Rows, out: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """Returns the base value of each output."""
-        total = self._constant.copy()
+        """Returns the terms' base value for each output."""
+        total = np.zeros(out.shape[2])
         for use, method in self._exact:
             values, base = method(use.table(rows), n_jobs)
             is_all = len(method.columns) == out.shape[1]

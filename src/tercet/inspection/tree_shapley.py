@@ -51,7 +51,7 @@ class TreeShapley:
         slot_of[used] = np.arange(len(used))
         owners = schema.column_of_feature[used]
         self.columns, player_of[used] = np.unique(owners, return_inverse=True)
-        self.width = len(self.columns) + 1  # of a row's sums, for each output
+        self._width = len(self.columns) + 1  # of a row's sums, for each output
         links = forest.tree_start, forest.tree_output, forest.set_start, forest.set_codes
         trees = Trees(forest.nodes, forest.cover, values, *links, slot_of, player_of)
 
@@ -68,12 +68,12 @@ class TreeShapley:
         visits = forest.tree_start * n_tours
         firsts = np.unique(visits[:-1] // VISITS_PER_CALL, return_index=True)[1].tolist()
         self._batches = list(itertools.pairwise([*firsts, forest.n_trees]))
-        self._visits = int(visits[-1]) + self.width * len(mix)
+        self._visits = int(visits[-1]) + self._width * len(mix)
         self._spare: list[tuple[Path, Work]] = []
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
-        cells, out = table.cells, np.zeros((table.n_rows, self.width, len(self._mix)))
+        cells, out = table.cells, np.zeros((table.n_rows, self._width, len(self._mix)))
 
         def explain_rows(start: int, stop: int) -> None:
             path, work = self._scratch()
@@ -95,7 +95,7 @@ class TreeShapley:
         with contextlib.suppress(IndexError):
             return self._spare.pop()
         n_points, n_slots = int(self._game.n_points.max(initial=1)), self._game.background.shape[1]
-        work = new_work(self._depth, n_points, n_slots, self.width, len(self._mix))
+        work = new_work(self._depth, n_points, n_slots, self._width, len(self._mix))
         return new_path(self._depth, len(self.columns)), work
 
 
