@@ -53,8 +53,8 @@ def assert_same(model, X):
     """Labels must be equal, and numbers close. Returns the exported model."""
     session = session_of(exported := to_onnx(model))
     # Tercet may evaluate a kernel in float32.
-    tolerance = 1e-4 if repr(model).count("SV") > repr(model).count("LinearSVC") else 1e-9
-    tolerance = 1e-3 if hasattr(model, "leaderboard_") else tolerance
+    has_kernel = repr(model).count("SV") > repr(model).count("LinearSVC")
+    tolerance = 1e-4 if has_kernel or hasattr(model, "leaderboard_") else 1e-9
     for rows in X, X[:1]:
         with warnings.catch_warnings(action="ignore"):
             predicted = model.predict(rows)
