@@ -1,0 +1,1 @@
+"""A package, so that its cluster closes with its last test."""
