@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import metrics
 
 from tercet import GradientBoostingClassifier, GradientBoostingRegressor
@@ -198,3 +199,61 @@ def test_options_that_cannot_act_raise(options, message):
 def test_another_librarys_parameter_names_ours():
     with pytest.raises(TypeError, match="use max_leaf_nodes"):
         GradientBoostingClassifier(num_leaves=31)
+
+
+@pytest.mark.parametrize(
+    ("training", "held"), [(np.array, sparse.csr_array), (sparse.csr_array, np.array)]
+)
+def test_validation_rows_may_come_in_another_container(training, held):
+    X, y = sample()
+    X = X * (X > [1.9, 1.9, 1.9, 0, 0])
+    model = GradientBoostingRegressor(n_estimators=5, min_samples_leaf=3).fit(
+        training(X), y, X_val=held(X), y_val=y
+    )
+    assert_allclose(model.validation_score_, model.train_score_)
+
+
+def test_validation_rows_may_lack_a_weighted_class():
+    X, _ = sample()
+    y, model = (
+        np.arange(len(X)) % 3,
+        GradientBoostingClassifier(n_estimators=2, class_weight={0: 4, 2: 3}),
+    )
+    model.fit(X, y, X_val=X[y < 2], y_val=y[y < 2])
+    weights, shares = np.where(y[y < 2], 1, 4), model.predict_proba(X[y < 2])
+    assert model.validation_score_[-1] == pytest.approx(
+        metrics.log_loss(y[y < 2], shares, sample_weight=weights, labels=[0, 1, 2])
+    )
+
+
+@pytest.mark.parametrize("cuts", [[3], [0, 3]])
+def test_a_constant_offset_changes_no_probability(cuts):
+    X, signal = sample()
+    y = np.digitize(signal, cuts)
+    offset = np.full(len(y), 2.0) if len(cuts) == 1 else np.tile([1.0, 0, -2], (len(y), 1))
+    shifted = GradientBoostingClassifier(n_estimators=1, max_depth=2).fit(X, y, offset=offset)
+    plain = GradientBoostingClassifier(n_estimators=1, max_depth=2).fit(X, y)
+    assert_allclose(shifted.predict_proba(X, offset), plain.predict_proba(X), atol=1e-4)
+
+
+def test_the_scale_of_weights_and_counts_does_not_stop_learning():
+    X, _ = sample()
+    y, model = np.exp(X[:, 0]), GradientBoostingRegressor(n_estimators=60)
+    assert model.fit(X, y, np.full(len(y), 1e-9)).score(X, y) > 0.99
+    assert model.set_params(loss="poisson").fit(X, y * 1e-6).score(X, y * 1e-6) > 0.99
+    with pytest.raises(ValueError, match="scale it"):
+        model.fit(X, y * 1e-50)
+    settings = [
+        GradientBoostingRegressor().fit(X[:200], y[:200], np.full(200, w)).settings_
+        for w in (1, 9000)
+    ]
+    assert settings[0]["max_leaf_nodes"] == settings[1]["max_leaf_nodes"]
+
+
+def test_a_warm_start_takes_new_rows_with_other_levels():
+    X, y = pd.DataFrame({"level": list("abc") * 50}), np.arange(150) % 3
+    model = GradientBoostingRegressor(n_estimators=5, warm_start=True).fit(X, y)
+    before = model.score(X[y > 0], y[y > 0])
+    assert (
+        model.set_params(n_estimators=20).fit(X[y > 0], y[y > 0]).score(X[y > 0], y[y > 0]) > before
+    )

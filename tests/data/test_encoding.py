@@ -111,3 +111,42 @@ def test_folds_are_stratified_and_every_class_is_trained_on():
         training, held = hold_out(data, 0.5, seed)
         assert set(y[training]) == {0, 1, 2}
         assert sorted([*training, *held]) == list(range(100))
+
+
+def test_gaps_in_lists_and_masks_are_not_read_as_values():
+    X = np.zeros((2, 1))
+    for y in ["a", np.nan], np.ma.masked_array([1, 2], [False, True]):
+        with pytest.raises(ValueError, match="missing value"):
+            ingest(X, y, classify=True)
+    assert_array_equal(
+        table_of(np.ma.masked_array([[1, 2]], [[True, False]])).matrix(), [[np.nan, 2]]
+    )
+
+
+def test_numbered_pandas_columns_are_never_read_in_another_order():
+    X = pd.DataFrame(np.eye(3))
+    for fitted, given in (X, X[[2, 1, 0]]), (X[[2, 1, 0]], X):
+        schema = table_of(fitted).schema
+        assert_array_equal(encode_table(schema, fitted).matrix(), fitted)
+        with pytest.raises(ValueError, match="same order"):
+            encode_table(schema, given)
+
+
+def test_levels_match_across_number_and_date_types():
+    days = pd.date_range("2024-01-01", periods=2)
+    X = pd.DataFrame({"dose": np.float32([0.1, 0.2]), "day": pd.Categorical(days)})
+    schema = table_of(X, categorical_features=["dose"]).schema
+    for day in days, ["2024-01-01", "2024-01-02"]:
+        assert_array_equal(
+            encode_table(schema, pd.DataFrame({"dose": [0.1, 0.2], "day": day})).matrix(),
+            [[0, 0], [1, 1]],
+        )
+    with pytest.raises(ValueError, match=r"'id'.*as text"):
+        table_of(pd.DataFrame({"id": 10**17 + np.arange(3)}), categorical_features=["id"])
+
+
+def test_a_date_written_without_dashes_is_that_date():
+    table = table_of(pd.DataFrame({"day": pd.to_datetime(["2020-01-05"])}))
+    assert_array_equal(
+        encode_table(table.schema, pd.DataFrame({"day": ["20200105"]})).matrix(), table.matrix()
+    )

@@ -42,6 +42,12 @@ def tuned_settings(n_rows: int, n_classes: int) -> dict[str, Any]:
     }
 
 
+def hessian_settings(reg_lambda: float, typical_hessian: float) -> dict[str, float]:
+    """The settings that are measured in Hessians. Tiny ones would otherwise allow no learning."""
+    scale = min(1.0, 10 * typical_hessian)
+    return {"reg_lambda": reg_lambda * scale, "min_child_weight": 1e-3 * scale}
+
+
 def patience(learning_rate: float) -> int:
     """Slower learning makes a noisier, flatter curve, which needs a longer wait."""
     return max(10, min(300, math.ceil(2.5 / learning_rate)))

@@ -39,7 +39,7 @@ class _GradientBoosting(Boosting):
     max_leaf_nodes: int | str | None = "auto"
     max_depth: int | None = None
     min_samples_leaf: int | str = "auto"
-    min_child_weight: float = 1e-3
+    min_child_weight: float | str = "auto"
     reg_lambda: float | str = "auto"
     reg_alpha: float = 0.0
     gamma: float = 0.0
@@ -72,7 +72,7 @@ class _GradientBoosting(Boosting):
         "max_leaf_nodes": integer(2) | NONE | CHOSEN,
         "max_depth": integer(1) | NONE,
         "min_samples_leaf": integer(1) | CHOSEN,
-        "min_child_weight": NOT_NEGATIVE,
+        "min_child_weight": NOT_NEGATIVE | CHOSEN,
         "reg_lambda": NOT_NEGATIVE | CHOSEN,
         "reg_alpha": NOT_NEGATIVE,
         "gamma": NOT_NEGATIVE,

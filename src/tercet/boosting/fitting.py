@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tercet.boosting import defaults
-from tercet.boosting.losses import Loss, best_constant, check_target
+from tercet.boosting.losses import Loss, best_constant, check_target, typical_hessian
 from tercet.boosting.model import BoostedModel, read_offset
 from tercet.boosting.recipe import Recipe
 from tercet.boosting.training import Run, Stopping, Task, boost
@@ -110,7 +110,7 @@ class Boosting(BoostedModel):
                 offsets[validation.root] = read_offset(
                     offset_val, validation.source_length, n_outputs, "offset_val"
                 )
-            validation = self._prepare(validation).under_classes(data.classes)
+            validation = self._weighted(validation, data)
         elif self.scoring != "loss" and not self._stops_early:
             raise ValueError("scoring has no effect without validation rows or early_stopping=True")
         recipe = self._recipe(data, reduce)
@@ -129,11 +129,24 @@ class Boosting(BoostedModel):
                 )
             self._train(parts, fit)
 
+    def _weighted(self, validation: Dataset, data: Dataset) -> Dataset:
+        """Validation rows under the training classes, and with their class weights."""
+        class_weight = getattr(self, "class_weight", None)
+        if isinstance(class_weight, dict) and validation.classes is not None:
+            class_weight = {
+                label: class_weight.get(label, 1) for label in validation.classes.tolist()
+            }
+        return validation.with_class_weight(class_weight).under_classes(data.classes)
+
     def _recipe(self, data: Dataset, reduce: Reduce) -> Recipe:
-        n_rows = int(summed(data.n_rows if data.repeats is None else data.repeats.sum(), reduce)[0])
-        chosen = defaults.plain_settings(n_rows)
+        repeats = data.n_rows if data.repeats is None else data.repeats.sum()
+        n_rows, n_repeats = map(int, summed([data.n_rows, repeats], reduce))
+        chosen = defaults.plain_settings(n_repeats)
         if self._searches and n_rows >= FEWEST_ROWS_TO_SEARCH:
             chosen = defaults.tuned_settings(n_rows, data.n_classes)
+        chosen |= defaults.hessian_settings(
+            chosen["reg_lambda"], typical_hessian(self._loss(data), data, reduce)
+        )
         given = {
             field.name: getattr(self, field.name, None) for field in dataclasses.fields(Recipe)
         }

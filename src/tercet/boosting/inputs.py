@@ -46,7 +46,7 @@ def prepare_inputs(
 
     def binned_rows(part: Dataset) -> Binned:
         if part.root is not data.root:
-            return apply_bins(part.table, learned, recipe.n_jobs)
+            return apply_bins(part.table, learned, recipe.n_jobs, like=whole)
         return whole if part.rows is None else whole.take(part.rows)
 
     binned = binned_rows(data)

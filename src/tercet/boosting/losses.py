@@ -22,6 +22,7 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 LOG_LINK_STEP = 2.0
 # As is a log-loss step, up to 1 / p, where a rare class meets a leaf with almost no Hessian.
 LOG_ODDS_STEP = 10.0
+SMALLEST_RANGE = 1e-30  # gradients are float32
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,19 @@ def regression_loss(name: Any, alpha: float, huber_delta: float | None, power: f
 
 
 def check_target(loss: Loss, y: np.ndarray, name: str) -> None:
+    if len(y) and 0 < np.ptp(y) < SMALLEST_RANGE:
+        raise ValueError(f"{name} varies by less than {SMALLEST_RANGE:g}: scale it nearer 1")
     if loss.code == gradients.TWEEDIE and (y <= 0 if loss.parameter == 2 else y < 0).any():
         wanted = "positive" if loss.parameter == 2 else "zero or positive"
         raise ValueError(f"This loss needs {name} to be {wanted}, but it holds {y.min():g}")
+
+
+def typical_hessian(loss: Loss, data: Dataset, reduce: Reduce) -> float:
+    """Roughly a row's, as far as its weight and the units of y decide it."""
+    power = 2 - loss.parameter if loss.code == gradients.TWEEDIE else 0
+    size = (data.row_weights() * data.y).sum() if power else data.total_weight
+    size, weight, n_rows = summed([size, data.total_weight, data.n_rows], reduce)
+    return float(weight / n_rows * (size / weight) ** power)
 
 
 def best_constant(
@@ -102,13 +113,7 @@ def best_constant(
 ) -> np.ndarray:
     """The score that every row starts from, per output. `offset` is rows by outputs."""
     if data.classes is not None:
-        logs = np.log(summed(np.bincount(data.y, data.weights, data.n_classes), reduce))
-        scores = (
-            np.diff(logs) / (1 + (loss.link == "half_logit"))
-            if len(logs) == 2
-            else logs - logs.mean()
-        )
-        return scores if offset is None else np.zeros_like(scores)
+        return _class_intercepts(loss, data, offset, reduce)
     weights, y = data.row_weights(), data.y
     shift = np.zeros(1) if offset is None else offset[:, 0]
     if loss.code == gradients.CUSTOM:
@@ -124,6 +129,29 @@ def best_constant(
     if observed == 0:
         raise ValueError("This loss needs some y above 0, but all are 0")
     return np.log([observed / expected])
+
+
+def _class_intercepts(
+    loss: Loss, data: Dataset, offset: np.ndarray | None, reduce: Reduce
+) -> np.ndarray:
+    """Those that give each class its own share of the weight, by iterative scaling."""
+
+    def as_scores(logs: np.ndarray) -> np.ndarray:
+        return (
+            np.diff(logs) / (1 + (loss.link == "half_logit"))
+            if len(logs) == 2
+            else logs - logs.mean()
+        )
+
+    observed = np.log(summed(np.bincount(data.y, data.weights, data.n_classes), reduce))
+    scores = as_scores(observed)
+    for _ in range(0 if offset is None else 50):
+        shares = LINKS[loss.link](offset + scores) * data.row_weights()[:, None]
+        step = as_scores(observed - np.log(summed(shares.sum(axis=0), reduce)))
+        if np.abs(step).max() < 1e-6:
+            break
+        scores += step
+    return scores
 
 
 def _root_of_gradient(loss: Loss, y: np.ndarray, weights: np.ndarray, shift: np.ndarray) -> float:

@@ -101,7 +101,7 @@ def _run_rounds(
     stepper: Stepper, task: Task, stopping: Stopping, advance: Callable[..., None]
 ) -> tuple[list[Trees], np.ndarray, int]:
     """The trees, the history, and the number of rounds to keep."""
-    weights = summed([part.row_weights().sum() for part in task.parts], task.reduce)
+    weights = summed([part.total_weight for part in task.parts], task.reduce)
     to_mean, n_outputs = task.loss.report_factor / weights[[0, -1]], len(stepper.fit.scores)
     watch, metric = _Watch(stopping), stopping.metric
     sign = -1 if metric and metric.higher_is_better else 1

@@ -94,7 +94,12 @@ class Estimator(Stored, BaseEstimator):
             classify=isinstance(self, Classifier),
             categorical_features=getattr(self, "categorical_features", None),
             n_jobs=getattr(self, "n_jobs", None),
+            schema=self.schema_ if self._is_warm else None,
         )
+
+    @property
+    def _is_warm(self) -> bool:
+        return getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
 
     def fit_dataset(self, data: Dataset, **extras: Any) -> Self:
         """`fit` for rows that are already ingested. If it fails, the estimator is as it was."""
@@ -102,7 +107,7 @@ class Estimator(Stored, BaseEstimator):
         before = dict(self.__dict__)
         try:
             data = self._prepare(data)
-            if not (getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()):
+            if not self._is_warm:
                 self._forget(name for name in before if name.endswith("_"))
             elif self.schema_ != data.table.schema:
                 raise ValueError("warm_start needs the columns and categories of the first fit")

@@ -71,11 +71,11 @@ def _entry_bins(bins: Bins, starts: np.ndarray, values: np.ndarray) -> np.ndarra
     return out[: len(values)]
 
 
-def _bin_sparse(table: Table, bins: Bins) -> Binned:
+def _bin_sparse(table: Table, bins: Bins, may_list: bool) -> Binned:
     csc, n_features = table.csc, table.n_features
     codes = _entry_bins(bins, csc.indptr, csc.data)
     zero_bins = _entry_bins(bins, np.arange(n_features + 1), np.zeros(n_features))
-    whole = (bins.density > LISTED_DENSITY) | (zero_bins != bins.default)
+    whole = (bins.density > LISTED_DENSITY) | (zero_bins != bins.default) | (not may_list)
     column_of = np.where(whole, np.cumsum(whole) - 1, -1)
     columns = aligned_zeros((int(whole.sum()), padded(table.n_rows)), np.uint8)
     columns[:] = zero_bins[whole, None]
@@ -85,12 +85,18 @@ def _bin_sparse(table: Table, bins: Bins) -> Binned:
     offsets = np.where(chosen, np.uint8(0), codes ^ zero_bins[features])
     listed = sparse.csc_array((offsets, csc.indices, csc.indptr), csc.shape, copy=True)
     listed.eliminate_zeros()
-    return Binned(table.n_rows, column_of, columns, listed)
+    return Binned(table.n_rows, column_of, columns, listed if may_list else None)
 
 
-def apply_bins(table: Table, bins: Bins, n_jobs: int | None = None) -> Binned:
+def apply_bins(
+    table: Table, bins: Bins, n_jobs: int | None = None, like: Binned | None = None
+) -> Binned:
+    """`like` is other rows under these bins, whose choice of columns and lists is to be kept."""
+    may_list = table.is_sparse if like is None else like.listed is not None
+    if may_list and not table.is_sparse:
+        table = Table(table.schema, sparse.csr_array(table.matrix()))
     if table.is_sparse:
-        return _bin_sparse(table, bins)
+        return _bin_sparse(table, bins, may_list)
     columns = aligned_zeros((table.n_features, padded(table.n_rows)), np.uint8)
     cells, coder = table.cells, bins.coder
     step = TILE * max(1, CELLS_PER_TASK // (TILE * table.n_features))

@@ -42,8 +42,7 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     narrow = values.dtype.itemsize <= (4 if values.dtype.kind == "f" else 2)
-    floats = values.astype(np.float32 if narrow else np.float64, copy=False)
-    return floats.filled(np.nan) if isinstance(floats, np.ma.MaskedArray) else floats
+    return values.astype(np.float32 if narrow else np.float64, copy=False)
 
 
 def is_gap(value: Any) -> bool:
@@ -85,7 +84,7 @@ def _unsupported(name: str, detail: str) -> TypeError:
     )
 
 
-def _seconds(value: Any) -> float:
+def seconds_of(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     if isinstance(value, datetime.time):
@@ -98,8 +97,8 @@ def _seconds(value: Any) -> float:
 OBJECT_KINDS: list[tuple[str, Any, Any]] = [
     (BOOLEAN, (bool, np.bool_), float),
     (NUMBER, (numbers.Real, decimal.Decimal, np.bool_), float),
-    (DATE, datetime.date, _seconds),
-    (NUMBER, (datetime.timedelta, datetime.time), _seconds),
+    (DATE, datetime.date, seconds_of),
+    (NUMBER, (datetime.timedelta, datetime.time), seconds_of),
 ]
 
 
@@ -158,11 +157,25 @@ def _from_polars(series: Any, name: str) -> RawColumn:
     return RawColumn(CATEGORY, codes, series.dtype.categories.to_list())
 
 
-def as_category(column: RawColumn) -> RawColumn:
-    """Numbers or booleans as the levels of a category."""
+def date_text(seconds: float) -> str:
+    """The one spelling of a date that is a category's level."""
+    return (EPOCH + datetime.timedelta(seconds=seconds)).isoformat(" ").removesuffix(" 00:00:00")
+
+
+def as_category(column: RawColumn, name: str = "y") -> RawColumn:
+    """Numbers, booleans or dates as the levels of a category."""
     if column.kind == CATEGORY:
         return column
     distinct = np.unique(column.values[~column.missing])
     codes = np.where(column.missing, -1, np.searchsorted(distinct, column.values))
-    levels = distinct.astype(bool) if column.kind == BOOLEAN else distinct
-    return RawColumn(CATEGORY, codes, levels.tolist())
+    if column.kind == DATE:
+        return RawColumn(CATEGORY, codes, list(map(date_text, distinct.tolist())))
+    if np.abs(distinct).max(initial=0) > 2.0**53 - 1:
+        raise ValueError(
+            f"Column {name!r} has codes too large to tell apart as numbers: pass them as text"
+        )
+    if distinct.dtype == np.float32:  # by its shortest spelling, a float32 0.1 is the level 0.1
+        distinct = np.where(distinct % 1 == 0, distinct, distinct.astype(str).astype(np.float64))
+    return RawColumn(
+        CATEGORY, codes, distinct.astype(bool if column.kind == BOOLEAN else float).tolist()
+    )

@@ -1,7 +1,7 @@
 """The caller's X, whatever holds it: its shape, its names and its columns."""
 
 import collections
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ class Input:
     names: list[str] | None  # only where every name is text
     numbers: Any = None
     columns: list[Any] | None = None
+    numbered: list[str] | None = (
+        None  # pandas labels such as 3, 1 as x3, x1, unless they are 0, 1...
+    )
 
 
 def open_input(X: Any) -> Input:
@@ -35,7 +38,7 @@ def open_input(X: Any) -> Input:
 
 def _open(X: Any) -> Input:
     if isinstance(X, np.ndarray):
-        return _open_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
+        return _open_array(as_array(X))
     if sparse.issparse(X):
         return _open_sparse(X, None)
     library = library_of(X)
@@ -49,9 +52,17 @@ def _open(X: Any) -> Input:
         return Input(X.height, X.width, X.columns, columns=X.get_columns())
     if library == "pandas" and X.ndim == 2:
         return _open_pandas(X)
-    array = np.asarray(X)
-    # NumPy turns the numbers in rows of mixed values into text.
-    return _open_array(np.array(X, object) if array.dtype.kind in "US" else array)
+    return _open_array(as_array(X))
+
+
+def as_array(values: Any) -> np.ndarray:
+    """As `np.asarray`, which would drop a mask, and turn the numbers among text into text."""
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.where(values.mask, None, values.data)
+    array = np.asarray(values)
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.array(values, object)
+    return array
 
 
 def _require_two_axes(X: Any) -> None:
@@ -93,6 +104,13 @@ def _open_sparse(X: Any, names: list[str] | None) -> Input:
 
 def _open_pandas(frame: Any) -> Input:
     labels = frame.columns.tolist()
+    opened = _open_frame(frame, labels)
+    if opened.names or labels == list(range(len(labels))):
+        return opened
+    return replace(opened, numbered=[f"x{label}" for label in labels])
+
+
+def _open_frame(frame: Any, labels: list[Any]) -> Input:
     texts = [isinstance(label, str) for label in labels]
     if any(texts) and not all(texts):
         raise TypeError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from tercet.data.containers import open_input
 from tercet.data.encoding import encode_table, learn_table
+from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.data.targets import keep_used, read_labels, read_numbers, read_weights
 
@@ -46,6 +47,10 @@ class Dataset:
     @property
     def root(self) -> "Dataset":
         return self.parent or self
+
+    @property
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else self.weights.sum()
 
     def row_weights(self) -> np.ndarray:
         return np.ones(self.n_rows) if self.weights is None else self.weights
@@ -134,8 +139,12 @@ def ingest(
     classify: bool,
     categorical_features: Any = None,
     n_jobs: int | None = None,
+    schema: Schema | None = None,
 ) -> Dataset:
-    """Checks and encodes the arguments of `fit`. Rows of weight 0 leave no trace."""
+    """Checks and encodes the arguments of `fit`, under `schema` if one is given.
+
+    Rows of weight 0 leave no trace.
+    """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     source = open_input(X)
@@ -149,7 +158,11 @@ def ingest(
             classes, target = keep_used(classes, target)
     if weights is not None and (weights == 1).all():
         weights = None
-    table = learn_table(source, categorical_features, kept, n_jobs)
+    if schema is None:
+        table = learn_table(source, categorical_features, kept, n_jobs)
+    else:
+        table = encode_table(schema, X, n_jobs, "the first fit")
+        table = table if kept is None else table.take(kept)
     return Dataset(table, target, classes, weights, _repeats(weights), X, length, kept)
 
 

@@ -1,12 +1,23 @@
 """From the caller's X to a table: learning a schema, or applying one."""
 
+import datetime
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tercet.data.cells import holds_infinity
-from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER, RawColumn, as_category, read_column
+from tercet.data.columns import (
+    BOOLEAN,
+    CATEGORY,
+    DATE,
+    NUMBER,
+    RawColumn,
+    as_category,
+    library_of,
+    read_column,
+    seconds_of,
+)
 from tercet.data.containers import Input, open_input
 from tercet.data.schema import (
     DATE_PARTS,
@@ -38,16 +49,16 @@ def learn_table(
     if categorical_features is not None:
         marked = set(column_positions(categorical_features, names, count, "categorical_features"))
     if source.columns is None and not marked:
-        described = tuple(Column(name, NUMBER) for name in names or ())
+        described = tuple(Column(name, NUMBER) for name in names or source.numbered or ())
         numbers = source.numbers if rows is None else source.numbers[rows]
         return _checked(Table(Schema(count, described, bool(names)), numbers), n_jobs)
     if sparse.issparse(source.numbers):
         raise ValueError("categorical_features needs dense input, but X is sparse")
-    labels = names or [f"x{j}" for j in range(count)]
+    labels = names or source.numbered or [f"x{j}" for j in range(count)]
     raws = _raw_columns(source, labels)
     if rows is not None:
         raws = [RawColumn(raw.kind, raw.values[rows], raw.levels) for raw in raws]
-    raws = [as_category(raw) if j in marked else raw for j, raw in enumerate(raws)]
+    raws = [as_category(raw, labels[j]) if j in marked else raw for j, raw in enumerate(raws)]
     schema = Schema(count, tuple(map(_describe, labels, raws)), bool(names))
     return _checked(_encode_columns(schema, raws), n_jobs)
 
@@ -57,6 +68,10 @@ def encode_table(schema: Schema, X: Any, n_jobs: int | None = None, model: str =
     source = open_input(X)
     if schema.named and source.names is not None and source.names != schema.names:
         raise ValueError(_name_mismatch(schema.names, source.names))
+    if not schema.named and (source.numbered or (schema.described and library_of(X) == "pandas")):
+        given = source.numbered or [f"x{j}" for j in range(source.n_columns)]
+        if given != schema.names and sorted(given) == sorted(schema.names):
+            raise ValueError(_name_mismatch(schema.names, given))
     if source.n_columns != schema.n_columns:
         raise ValueError(
             f"X has {source.n_columns} features, but {model} is expecting "
@@ -107,7 +122,7 @@ def _encode_columns(schema: Schema, raws: list[RawColumn]) -> Table:
         if column.kind == CATEGORY and not column.levels:  # such as a row id that is left out
             features.append(np.full(len(raw.values), np.nan, np.float32))
         elif column.kind == CATEGORY:
-            raw = _without_spare_levels(as_category(raw))
+            raw = _without_spare_levels(as_category(raw, column.name))
             codes = np.array([*map(column.code_of, raw.levels or ()), np.nan])
             unknown = codes < 0
             if unknown.any() and (count := int(unknown[raw.values].sum())):
@@ -151,7 +166,7 @@ def _ordered_values(column: Column, raw: RawColumn) -> np.ndarray:
 def _parse(column: Column, value: Any) -> float:
     try:
         if column.kind == DATE:
-            return float(read_column(np.array([str(value)], "datetime64[us]"), "").values[0])
+            return seconds_of(datetime.datetime.fromisoformat(str(value).strip()))
         if column.kind == BOOLEAN and loose_spelling(value) in BOOLEAN_WORDS:
             return BOOLEAN_WORDS[loose_spelling(value)]
         return float(value)

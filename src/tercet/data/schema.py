@@ -4,6 +4,7 @@ A feature is one float per row, with NaN for a gap. A number or boolean is one f
 is one feature too, the position of its value in `levels`. A date is several: see `DATE_PARTS`.
 """
 
+import datetime
 import numbers
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
+from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER, date_text, seconds_of
 from tercet.data.stored import Stored, require
 
 DAY = 86_400
@@ -41,6 +42,8 @@ def plain_level(value: Any) -> str | int | float:
         return bool(value)
     if isinstance(value, numbers.Real):
         return int(value) if float(value).is_integer() else float(value)  # type: ignore[call-overload]
+    if isinstance(value, datetime.date):
+        return date_text(seconds_of(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 

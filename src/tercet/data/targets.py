@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tercet.data.columns import CATEGORY, library_of, read_column
+from tercet.data.containers import as_array
 
 SMALL_LABELS = 1 << 16
 
@@ -19,7 +20,7 @@ def _one_column(y: Any, n_rows: int, name: str) -> Any:
 
         y = pl.from_arrow(y)
     is_series = library_of(y) and hasattr(y, "name") and len(y.shape) == 1
-    column = y if is_series else np.asarray(y)
+    column = y if is_series else as_array(y)
     if name == "y" and len(column.shape) == 2 and column.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
 
