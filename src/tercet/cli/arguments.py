@@ -25,7 +25,7 @@ READING_OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "ignore_case": (bool, "--ignore-case", None, "Merge categories that differ only in case."),
     "header": (int, "--header", "LINE", "The line that names the columns; 0 if none does."),
     "skip": (list[int], "--skip", "LINE", "Leave out this line, such as units or totals."),
-    "keep_totals": (bool, "--keep-totals", None, "Keep a last row that looks like totals."),
+    "keep_totals": (bool, "--keep-totals", None, "Keep a row that looks like totals."),
     "ragged": (str, "--ragged", "skip|pad", "Skip rows of the wrong length, or pad short ones."),
     "rename_duplicates": (bool, "--rename-duplicates", None, "Number repeated column names."),
     "sheet": (str, "--sheet", "NAME", "The workbook's sheet, by name or number."),

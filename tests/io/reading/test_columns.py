@@ -175,3 +175,12 @@ def test_a_model_types_a_file_of_one_row(read):
         read("floor,day,zip\n1,2024-01-01,10115\n", model=model)
     with pytest.raises(ReadError, match="'size' holds numbers, but line 2 has 'big'"):
         read("floor,day,zip,size\n1,2024-01-01,10115,big\n", model=model)
+
+
+def test_ids_just_past_64_bits_stay_apart(read):
+    ids = [str(2**63 + step) for step in range(3)]
+    assert read("\n".join(["id", *ids]))["id"].to_list() == ids
+
+
+def test_a_number_that_marks_a_gap_is_matched_by_value(read):
+    assert read("a\n1.5\n-999.0\n-999\n", missing=["-999"])["a"].to_list() == [1.5, None, None]

@@ -97,9 +97,31 @@ def test_chinese_headers_in_gbk(read):
     assert frame.to_dict(as_series=False) == {"年龄": [31, 45], "城市": ["北京", "上海"]}
 
 
-def test_an_accent_far_down_the_file_is_decoded(read):
-    content = "a,b\n" + "1,plain\n" * 40_000 + "2,café\n"
-    assert read(content)["b"][-1] == read(content.encode("cp1252"))["b"][-1] == "café"
+@pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
+@pytest.mark.parametrize(
+    ("encoding", "early", "late"),
+    [
+        ("utf-8", "plain", "café"),
+        ("cp1252", "plain", "café"),
+        ("cp1252", "café", "crème brûlée"),
+        ("gbk", "plain", "北京"),
+    ],
+)
+def test_letters_far_down_the_file_are_decoded(read, encoding, early, late):
+    content = "a,b\n" + f"1,{early}\n" * 100_000 + f"2,{late}\n"
+    assert read(content.encode(encoding))["b"][-1] == late
+
+
+@pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
+@pytest.mark.parametrize("repeats", [1, 300])
+@pytest.mark.parametrize("separator", ",|")
+@pytest.mark.parametrize(
+    ("encoding", "level"),
+    [("gbk", "男"), ("gbk", "北京"), ("cp932", "東京"), ("cp1252", "Århus"), ("cp1252", "Città")],
+)
+def test_one_repeated_level_shows_the_encoding(read, encoding, level, separator, repeats):
+    content = "a,b\n" + "".join(f"{level},{row}.5\n" for row in range(repeats))
+    assert read(content.replace(",", separator).encode(encoding))["a"][0] == level
 
 
 def test_the_encoding_can_be_named(read):
@@ -123,6 +145,7 @@ def inserted(line, row):
         (inserted(3, "Rome, Italy,1.5,2,00100,"), "Line 3 has 6 cells.*--skip 3", {"skip": [3]}),
         (inserted(6, "Total,1263.875,1415,,"), "Line 6 .* totals.*--skip 6", {"skip": [6]}),
         (inserted(6, ",1263.875,1415,,"), "Line 6 .* sums", {"skip": [6]}),
+        (inserted(2, "Total,1263.875,1415,,"), "Line 2 .* sums", {"skip": [2]}),
         (inserted(2, ",EUR,pieces,,"), "'price'.*line 2 .*--skip 2 .*units", {"skip": [2]}),
         (inserted(4, '"Rome,1.5,2,00100,'), "Line 4 has a quote", {"skip": [4]}),
         (inserted(4, ",".join(ROWS[0])), "line 4 has 'price'", {"skip": [4]}),
@@ -137,6 +160,22 @@ def test_doubtful_rows_get_their_line_and_a_cure(read, content, message, cure):
 def test_short_rows_can_be_padded_and_totals_kept(read):
     assert read(inserted(4, "Rome,1.5"), ragged="pad").row(2) == ("Rome", 1.5, None, None, None)
     assert read(inserted(6, "Total,1.5,2,,"), keep_totals=True).height == 5
+
+
+@pytest.mark.parametrize("footer", ["Total sales,12\n", "Total,12\n" + "A note,\n" * 4])
+def test_totals_of_a_single_column_are_noticed(read, footer):
+    with pytest.raises(ReadError, match=r"Line 5 .* totals"):
+        read("shop,sales\nx,2\ny,4\nz,6\n" + footer)
+
+
+def test_one_sum_alone_is_chance(read):
+    assert read("shop,sales\nw,12\nx,2\ny,4\nz,6\n").height == 4
+
+
+def test_a_wide_table_is_typed_by_all_its_rows(read):
+    rows = [[f"c{j}" for j in range(300)], *[["1234567890123456"] * 300] * 80, ["0.5"] * 300]
+    frame = read("\n".join(map(",".join, rows)))
+    assert frame.shape == (81, 300) and set(frame.row(-1)) == {0.5}
 
 
 def test_a_cut_off_last_row_is_not_padded(read):

@@ -14,6 +14,7 @@ class Request:
     options: ReadOptions
     known_names: Sequence[str] = ()  # a model's columns, which give the header away
     as_written: Callable[[str], bool] = lambda name: False  # columns needed as their text
+    keeps_empty_rows: bool = False  # as predictions must, to line up with their rows
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A column's style (its decimal mark or its date order) is what its own cells prov
 it is what the user says, what the file's other columns prove, or what the training file used.
 """
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -68,17 +69,17 @@ class ColumnReader:
         is_number = column.dtype.is_numeric()
         if column.name in forced and not (is_number and forced[column.name] == NUMBER):
             return column.cast(pl.String)
-        if not self.options.missing:
-            return column
-        words = pl.Series(list(self.options.missing))
-        if is_number:
-            gaps = words.cast(pl.Float64, strict=False).drop_nulls().to_list()
-            return blank_out(column, column.cast(pl.Float64).is_in(gaps))
-        return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+        if self.options.missing and column.dtype in (pl.Categorical, pl.Enum):
+            return column.cast(pl.String)
+        return column
 
     def _finished(self, values: pl.Series, written: pl.Series) -> pl.Series:
+        if self.options.missing and values.dtype.is_numeric():
+            # By value, so that -999 also stands for -999.0.
+            gaps = pl.Series(list(self.options.missing)).cast(pl.Float64, strict=False)
+            values = blank_out(values, values.cast(pl.Float64).is_in(gaps.drop_nulls().to_list()))
         if values.dtype.is_float():
-            return values.fill_nan(None) if values.is_nan().any() else values
+            return values.fill_nan(None) if math.isnan(values.sum()) else values
         if values.dtype == pl.Datetime and written.dtype != pl.Datetime:
             return narrowed(values)
         if values.dtype == pl.String and values.name not in self.expected:

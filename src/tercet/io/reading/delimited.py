@@ -46,7 +46,7 @@ def _parse_any(block: Block, layout: Layout) -> Cells:
         line, cells = record
         is_long = len(cells) > count and any(map(str.strip, cells[count:]))
         if is_long or len(cells) not in (count, layout.width):
-            if not record.filled:
+            if record.is_empty:
                 if count > 1:
                     continue
             elif options.ragged == "skip":

@@ -22,6 +22,7 @@ def habits_of(reader: ColumnReader, cells: Cells, typed: pl.DataFrame) -> dict[s
     forced = match_columns(list(options.types), cells.frame.columns, "--type")
     return {
         "styles": reader.styles,
+        "separator": cells.separator,
         "units": reader.units,
         "empty": [column.name for column in typed if column.null_count() == typed.height],
         "missing": list(options.missing),
@@ -65,7 +66,7 @@ class ModelInput:
         text = [name for name, kind in kinds.items() if kind != NUMBER]
         spelt = set(map(loose, [*text, *as_written, *options.types]))
         needed = [name for name in schema.names if name not in self._unused] if schema.named else []
-        self.request = Request(options, needed, lambda name: loose(name) in spelt)
+        self.request = Request(options, needed, lambda name: loose(name) in spelt, not extras)
         self._reader: ColumnReader | None = None
         self._source: dict[str, str] = {}  # the file's name for each column that is read
 
@@ -77,6 +78,7 @@ class ModelInput:
         typed = self._reader.read(cells, list(self._source.values()))
         columns = {name: typed.get_column(source) for name, source in self._source.items()}
         self._compare_units(self._reader.units.keys() - known_units)
+        self._note_bare_percentages(columns)
         extras = pl.DataFrame({name: columns[name] for name in self._extras})
         if cells.sparse is not None and not self._schema.named:
             if self._first_index is None:
@@ -101,6 +103,9 @@ class ModelInput:
         options = self.request.options
         types = by_source(self._habits.get("types", {})) | dict(options.types)
         styles = by_source(self._habits.get("styles", {}))
+        if len(present) > 1 and cells.separator != self._habits.get("separator"):
+            # Another program wrote this file, perhaps with another decimal mark.
+            styles = {name: style for name, style in styles.items() if style not in (".", ",")}
         return ColumnReader(replace(options, types=types), by_source(kinds), styles)
 
     def _feature_sources(self, names: list[str], cells: Cells, taken: set[str]) -> list[str]:
@@ -128,3 +133,14 @@ class ModelInput:
                         f"Column {quoted(source)} is in {quoted(unit)}, but the model learnt it in "
                         f"{quoted(before)}: convert it"
                     )
+
+    def _note_bare_percentages(self, columns: Mapping[str, pl.Series]) -> None:
+        """A workbook stores 12% as 0.12, and its CSV export writes 12%."""
+        assert self._reader is not None
+        for name, unit in self._habits.get("units", {}).items():
+            is_bare = name in columns and self._source[name] not in self._reader.units
+            if unit == "%" and is_bare and columns[name].count():
+                note(
+                    f"Column {quoted(self._source[name])} has no % sign, but had one in training: "
+                    "the model takes 12, not 0.12, for 12%"
+                )

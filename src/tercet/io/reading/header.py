@@ -27,6 +27,10 @@ class Record(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.strip()]
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(map(str.strip, self.cells))
+
 
 def is_figure(cell: str) -> bool:
     return FIGURE.fullmatch(cell.strip()[:100]) is not None
@@ -38,7 +42,7 @@ def _is_word(cell: str) -> bool:
 
 def find_header(records: Sequence[Record], request: Request, word: str) -> Record | None:
     """None if the user says that there is no header. `word` is "line" or "row"."""
-    filled = [record for record in records if record.filled]
+    filled = [record for record in records if not record.is_empty]
     if not filled:
         raise ReadError("The file is empty")
     line = request.options.header

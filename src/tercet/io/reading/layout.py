@@ -1,6 +1,9 @@
 """What the first lines of a delimited file say of the rest: separator, names and width."""
 
+import bisect
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,16 +13,18 @@ from tercet.io.reading.blocks import Block
 from tercet.io.reading.cells import Cells, Request
 from tercet.io.reading.header import SAMPLE_ROWS, Record, find_header
 from tercet.io.reading.limits import check_columns
-from tercet.io.reading.names import column_names
+from tercet.io.reading.names import column_names, loose
 from tercet.io.reading.numbers import GROUPED_BY_POINTS, is_code, plain_numbers
 from tercet.io.reading.options import ReadOptions
 from tercet.io.reading.separator import (
     SEPARATOR_LINE,
+    Lines,
     commonest_width,
     find_separator,
     split_records,
 )
 
+SAMPLE_CHARACTERS, FEWEST_LONG_LINES = 1 << 18, 12
 PLAIN_NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,17})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE]-[0-9]+)?)?")
 
 
@@ -50,11 +55,13 @@ def find_layout(block: Block, request: Request) -> tuple[Layout, Block]:
     """The layout, and what is left of the block below the header."""
     options = request.options
     top = max(1, options.header or 1)
-    lines = list(block.cut(top + SAMPLE_ROWS)[0].lines(set(options.skip)))
+    lines: Lines = list(block.cut(top + SAMPLE_ROWS)[0].lines(set(options.skip)))
     separator, start = options.separator, top
     if lines and (stated := SEPARATOR_LINE.fullmatch(lines[0][1])):
         separator, start = separator or stated[1], max(top, lines[0][0] + 1)
-    lines = [line for line in lines if line[0] >= start]
+    lines = _enough([line for line in lines if line[0] >= start])
+    if separator is None and _is_lone_column_with_commas(lines, request.known_names):
+        separator = ";"
     separator = separator or find_separator(lines, options.no_quotes)
     records = split_records(lines, separator, options.no_quotes, strict=False)
     width = commonest_width(records)[0]
@@ -75,6 +82,18 @@ def find_layout(block: Block, request: Request) -> tuple[Layout, Block]:
         if not options.missing and not request.as_written(name) and (dtype := _guess(column))
     }
     return Layout(options, separator, names, unnamed, width, guesses), block.cut(start)[1]
+
+
+def _enough(lines: Lines) -> Lines:
+    """The sample, cut short where its lines are so long that a few tell all."""
+    sizes = list(itertools.accumulate(len(text) for _, text in lines))
+    return lines[: bisect.bisect(sizes, SAMPLE_CHARACTERS) + FEWEST_LONG_LINES]
+
+
+def _is_lone_column_with_commas(lines: Lines, names: Sequence[str]) -> bool:
+    """Whether a model's only column heads the file, above numbers such as 1,5."""
+    is_lone = [loose(text.strip('"\n')) for _, text in lines[:1]] == list(map(loose, names))
+    return is_lone and any(re.match(r"[-+.0-9]+,[0-9]", text) for _, text in lines)
 
 
 def _row_width(labels: list[str], records: list[Record]) -> int:

@@ -34,7 +34,7 @@ def is_code(text: pl.Series) -> bool:
 
 
 def is_long_code(text: pl.Series) -> bool:
-    return bool(text.str.contains(r"^[0-9]{20,}$").any()) and not _has_fractions(text)
+    return bool(text.str.contains(r"^[0-9]{19,}$").any()) and not _has_fractions(text)
 
 
 def _has_fractions(text: pl.Series) -> bool:

@@ -1,4 +1,4 @@
-"""Rows and columns that are not data: empty ones, and totals below the table."""
+"""Rows and columns that are not data: empty ones, and totals."""
 
 import math
 import re
@@ -16,16 +16,27 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 AVERAGE = re.compile(r"(average|mean|avg) ?:?", re.IGNORECASE)
-FOOTER_ROWS = 3
+FOOTER_ROWS, NOTE_ROWS = 3, 20
 
 
-def only_data(batches: Iterator[Cells], keep_totals: bool) -> Iterator[Cells]:
-    """The batches of a file that people edit: without empty rows, and with its end checked."""
+def with_end_checked(batches: Iterator[Cells]) -> Iterator[Cells]:
+    """The same batches. The last comes only once it is known not to end in totals."""
+    held = next(batches)
+    for cells in batches:
+        if len(cells.lines):
+            if len(held.lines):
+                yield held
+            held = cells
+    _refuse_labelled_totals(_without_empty_rows(held))
+    yield held
+
+
+def without_empty_rows(batches: Iterator[Cells]) -> Iterator[Cells]:
     held, n_empty = None, 0
     for parsed in batches:
         cells = _without_empty_rows(parsed)
         if len(cells.lines):
-            # Empty rows at the end move no row of output, so they are not worth a word.
+            # Empty rows at the end move no other row, so they are not worth a word.
             n_empty += int((parsed.lines <= cells.lines[-1]).sum()) - len(cells.lines)
             if held is not None and len(held.lines):
                 yield held
@@ -34,8 +45,6 @@ def only_data(batches: Iterator[Cells], keep_totals: bool) -> Iterator[Cells]:
     assert held is not None
     if n_empty:
         note(f"Left out {counted(n_empty, 'row')} with only empty cells")
-    if not keep_totals:
-        _refuse_labelled_totals(held)
     yield _without_empty_end(held)
 
 
@@ -81,9 +90,9 @@ def _total_error(cells: Cells, row: int, sign: str) -> ReadError:
 
 def _refuse_labelled_totals(cells: Cells) -> None:
     height = cells.frame.height
+    columns = [column for column in cells.frame if column.dtype == pl.String]
     for row in range(max(2, height - FOOTER_ROWS), height):
-        values = cells.frame.slice(row, 1)
-        texts = {c.name: (c[0] or "").strip() for c in values if c.dtype == pl.String}
+        texts = {column.name: (column[row] or "").strip() for column in columns}
         for name, text in texts.items():
             # Average is also an ordinary grade, so it counts only beside an empty cell.
             is_label = TOTAL.fullmatch(text) or (AVERAGE.fullmatch(text) and "" in texts.values())
@@ -95,14 +104,30 @@ def _refuse_labelled_totals(cells: Cells) -> None:
 
 
 def refuse_summed_totals(cells: Cells, typed: pl.DataFrame) -> None:
-    """The last row is a total if each of its numbers is the sum of those above."""
-    if typed.height < 4:
+    """A row at either end is a total if each of its numbers is the sum of the other rows'."""
+    numeric = [column for column in typed if column.dtype.is_numeric()]
+    if typed.height < 4 or not numeric:
         return
-    filled = [column for column in typed if column.dtype.is_numeric() and column[-1]]
-    for column in filled:
-        above = column[:-1].cast(pl.Float64)
-        if not math.isclose(column[-1], above.sum(), rel_tol=1e-4) or (above != 0).sum() < 3:
-            return
-    has_gap = any(column[-1:].has_nulls() for column in typed)
-    if len(filled) + has_gap >= 2:
-        raise _total_error(cells, typed.height - 1, "its numbers are the sums of their columns")
+    last = typed.height - 1
+    # Notes may lie below the totals.
+    footer = range(last, max(0, last - NOTE_ROWS), -1)
+    bottom = next((row for row in footer if any(c[row] is not None for c in numeric)), last)
+    for row in bottom, 0:
+        if count := _count_sums(numeric, row):
+            values = [column[row] for column in typed]
+            is_named = any(isinstance(value, str) and TOTAL.match(value) for value in values)
+            # One sum alone may be chance.
+            if count > 1 or is_named or (row > 0 and None in values):
+                raise _total_error(cells, row, "its numbers are the sums of their columns")
+
+
+def _count_sums(columns: list[pl.Series], row: int) -> int:
+    """How many numbers other than 0 the row has, or 0 unless each is the sum of its column."""
+    count = 0
+    for column in columns:
+        if value := column[row]:
+            others = float(column.cast(pl.Float64).sum()) - float(value)
+            if not math.isclose(value, others, rel_tol=1e-4) or (column != 0).sum() < 4:
+                return 0
+            count += 1
+    return count

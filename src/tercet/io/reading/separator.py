@@ -54,7 +54,7 @@ def _records(lines: Lines, separator: str, no_quotes: bool, strict: bool) -> Ite
 
 def commonest_width(records: Sequence[Record]) -> tuple[int, int]:
     """The usual number of cells in a row, and how many rows have it. The wider wins a tie."""
-    widths = collections.Counter(len(record.cells) for record in records if record.filled)
+    widths = collections.Counter(len(record.cells) for record in records if not record.is_empty)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 

@@ -26,9 +26,11 @@ class TableFile:
         """At least one batch, each of bounded size (but a workbook is a single batch)."""
         self.file.seek(0)
         batches = self.parser(self.file, request)
-        if self.parser in (read_delimited, read_workbook):
-            return rows.only_data(batches, request.options.keep_totals)
-        return batches
+        if self.parser not in (read_delimited, read_workbook):
+            return batches
+        if not request.keeps_empty_rows:
+            batches = rows.without_empty_rows(batches)
+        return batches if request.options.keep_totals else rows.with_end_checked(batches)
 
     def whole(self, request: Request) -> Cells:
         parts = list(self.batches(request))
