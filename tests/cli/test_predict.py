@@ -134,3 +134,45 @@ def test_evaluate_counts_strange_and_absent_answers(fitted):
     assert result.json["rows"] == 3 and result.json["rows_without_target"] == 1
     assert result.json["scores"]["accuracy"]["model"] == pytest.approx(2 / 3)
     assert "'Emperor'" in result.err
+
+
+def fit_steps(tercet, separator, row):
+    """A tree that predicts i from the cell row(i), for i up to 59."""
+    lines = [f"x{separator}y", *(f"{row(i)}{separator}{i}" for i in range(60))]
+    Path("train.csv").write_text("\n".join(lines))
+    tercet("fit train.csv --target y --model cart")
+
+
+def predict_text(tercet, content):
+    Path("new.csv").write_text(content)
+    return tercet(f"{PREDICT} new.csv")
+
+
+@pytest.mark.parametrize("content", ["x\n1\n\n3\n\n", 'x\n1\n""\n3\n""\n', "x,z\n1,a\n,\n3,b\n,\n"])
+def test_empty_rows_get_predictions_too(tercet, content):
+    fit_steps(tercet, ",", str)
+    first, gap, third, last = (row["prediction"] for row in predict_text(tercet, content).rows)
+    assert (first, third) == ("1.0", "3.0") and gap == last
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [("x\n1,5\n", "1.0"), ("x;z\n1.500;a\n", "59.0"), ("x,z\n1.500,a\n", "1.0")],
+)
+def test_decimal_commas_carry_over_only_to_files_like_the_training_file(tercet, content, expected):
+    fit_steps(tercet, ";", "{},5".format)
+    assert predict_text(tercet, content).rows == [{"prediction": expected}]
+
+
+def test_a_lost_percent_sign_gets_a_warning(tercet):
+    fit_steps(tercet, ",", "{}%".format)
+    assert "no % sign" in predict_text(tercet, "x\n0.12\n").err
+    assert not predict_text(tercet, "x\n12%\n").err
+
+
+@pytest.mark.parametrize("labels", [("0.50", "2"), ("31/01/2024", "01/02/2024"), ("1.1", "1.1a")])
+def test_classes_are_recognised_as_the_training_file_spells_them(tercet, labels):
+    Path("train.csv").write_text("x,y\n" + "".join(f"{i},{labels[i > 9]}\n" for i in range(20)))
+    tercet("fit train.csv --target y --model cart --task classification")
+    scores = tercet("evaluate model.tercet train.csv --json").json["scores"]
+    assert scores["accuracy"]["model"] == 1

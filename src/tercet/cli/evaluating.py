@@ -8,7 +8,7 @@ import polars as pl
 from tercet.auto.scoring import HeldOut, best_constant
 from tercet.cli.checks import check_weights, note_rows_without_target
 from tercet.cli.saved import SavedModel
-from tercet.data.columns import CATEGORY, NUMBER, as_category, read_column
+from tercet.data.columns import CATEGORY, DATE, NUMBER, as_category, read_column
 from tercet.data.schema import Column, plain_level
 from tercet.data.targets import read_weights
 from tercet.io.reading.for_model import kind_in_file
@@ -24,7 +24,7 @@ def predict_known_rows(
     labels = Column(target, NUMBER)
     if classes is not None:
         labels = Column(target, CATEGORY, tuple(map(plain_level, classes.tolist())))
-    kinds = {target: kind_in_file(labels)} | ({weight: NUMBER} if weight else {})
+    kinds = {target: _kind_of_labels(labels)} | ({weight: NUMBER} if weight else {})
     answers, outputs, has_probabilities = [], [], False
     for table, extras, cells in saved.batches(path, options, kinds):
         if weight:
@@ -60,8 +60,22 @@ def predict_known_rows(
     return HeldOut(rows, y, predicted, weights, classes, constant, has_probabilities), left_out
 
 
+def _kind_of_labels(labels: Column) -> str:
+    """`fit` makes text of classes that are fractions or dates, which files spell in many ways."""
+    kind = kind_in_file(labels)
+    if kind == CATEGORY:
+        text = pl.Series(list(map(str, labels.levels)))
+        numbers, dates = text.cast(pl.Float64, strict=False), text.str.to_date("%F", strict=False)
+        for typed_kind, values in (NUMBER, numbers), (DATE, dates):
+            if values.cast(pl.String).equals(text):
+                return typed_kind
+    return kind
+
+
 def _class_positions(answers: pl.Series, labels: Column) -> np.ndarray:
     """Answers that are none of the model's classes all take the position after the last."""
+    if (kind := _kind_of_labels(labels)) != kind_in_file(labels):
+        answers = answers.cast(pl.Float64 if kind == NUMBER else pl.Date).cast(pl.String)
     raw = as_category(read_column(answers, labels.name))
     levels: list[Any] = raw.levels or []
     codes = np.array([labels.code_of(level) for level in levels])

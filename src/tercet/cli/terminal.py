@@ -51,7 +51,7 @@ def figure(value: float | None) -> str:
         return "-"
     if 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
-    return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 10 else f"{value:.4g}"
+    return f"{value:z.4f}" if value == 0 or 0.01 <= abs(value) < 10 else f"{value:.4g}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> str:
