@@ -82,7 +82,7 @@ def held_out_by(automatic: Any, data: Dataset) -> HeldOut:
     rows = np.flatnonzero(~np.isnan(predictions.reshape(data.n_rows, -1)[:, 0]))
     folds = [
         (model, held if data.source_rows is None else np.searchsorted(data.source_rows, held))
-        for model, held in getattr(automatic, "held_out_models_", ())
+        for model, held in automatic.held_out_models_
     ]
     return _held_out(data, rows, predictions[rows], automatic, folds)
 

@@ -38,8 +38,8 @@ def importances(
     names, sizes, spreads, measure = _sizes(source)
     order = np.argsort(-sizes, kind="stable")[:top]
     ax = new_axes(ax, _size_for(len(order)), grid="x")
-    errors = {} if spreads is None else {"xerr": spreads[order], "error_kw": {"lw": 1}}
-    ax.barh(range(len(order)), sizes[order], 0.68, color=BLUE, ecolor=INK, **errors)
+    errors = None if spreads is None else spreads[order]
+    ax.barh(range(len(order)), sizes[order], 0.68, color=BLUE, xerr=errors, error_kw={"lw": 1})
     name_rows(ax, [shortened(names[column]) for column in order])
     ax.set_xlabel(measure, **plain())
     if len(order) < len(sizes):

@@ -19,6 +19,7 @@ from tercet.plot.canvas import (
     GREY,
     INK,
     PALETTE,
+    Style,
     add_legend,
     colour,
     new_axes,
@@ -31,6 +32,7 @@ from tercet.svm.svc import SVC
 CELLS_PER_BATCH = 1 << 22
 BORDER = 0.06  # around the rows, as a share of their range
 MARKERS = "os^Dv"
+DOT: Style = {"s": 22, "edgecolors": "white", "lw": 0.4}
 
 Entry = tuple[Any, Any]  # of the legend: an artist and its name
 
@@ -82,13 +84,14 @@ def decision_boundary(
     else:
         entries = _draw_values(ax, model, plane, y)
     if len(vectors := _support_vectors(model, plane, y)):
-        rings = ax.scatter(*vectors.T, s=75, facecolors="none", edgecolors=INK, lw=0.8, zorder=4)
+        rings = _dots(ax, vectors, s=75, facecolors="none", edgecolors=INK, lw=0.8)
         entries.append((rings, "support vector"))
     if entries:
         add_legend(ax, *zip(*entries, strict=True), framealpha=0.9)
     ax.set(xlim=plane.xs[[0, -1]], ylim=plane.ys[[0, -1]])
-    for label, feature in zip((ax.set_xlabel, ax.set_ylabel), plane.features, strict=True):
-        label(shortened(table.schema.feature_names[feature], 60), **plain())
+    across, up = (shortened(table.schema.feature_names[f], 60) for f in plane.features)
+    ax.set_xlabel(across, **plain())
+    ax.set_ylabel(up, **plain())
     if table.schema.n_columns > 2:
         ax.set_title("Other columns at their median or commonest value", loc="left", size="small")
     return ax
@@ -122,6 +125,10 @@ def _typical(table: Table, feature: int) -> float:
     return float(np.quantile(values, 0.5, method="lower"))
 
 
+def _dots(ax: Axes, points: np.ndarray, **style: Any) -> Any:
+    return ax.scatter(points[:, 0], points[:, 1], zorder=3, **style)
+
+
 def _draw_classes(ax: Axes, model: Any, plane: _Plane, y: Any) -> list[Entry]:
     known = model.classes_.tolist()
     position = {label: index for index, label in enumerate(known)}
@@ -137,16 +144,15 @@ def _draw_classes(ax: Axes, model: Any, plane: _Plane, y: Any) -> list[Entry]:
         for index in np.unique(regions):
             plane.contour(ax, (regions == index) * 1.0, 0.5, colors=GREY, linewidths=0.7)
     if y is None:
-        ax.scatter(*plane.points.T, s=10, color=GREY, zorder=3)
-        swatch = {"marker": "s", "ls": "", "alpha": 0.4}
+        _dots(ax, plane.points, s=10, color=GREY)
+        swatch: Style = {"marker": "s", "ls": "", "alpha": 0.4}
         return [(Line2D([], [], color=colour(k), **swatch), label) for label, k in position.items()]
     labels, codes = read_labels(y, len(plane.points))
     entries = []
     for code, label in enumerate(labels.tolist()):
         index = position.setdefault(label, len(position))
         marker = MARKERS[(index + index // len(PALETTE)) % len(MARKERS)]
-        style = {"s": 22, "marker": marker, "edgecolors": "white", "lw": 0.4, "zorder": 3}
-        dots = ax.scatter(*plane.points[codes == code].T, color=colour(index), **style)
+        dots = _dots(ax, plane.points[codes == code], color=colour(index), marker=marker, **DOT)
         entries.append((dots, label))
     return entries
 
@@ -154,10 +160,10 @@ def _draw_classes(ax: Axes, model: Any, plane: _Plane, y: Any) -> list[Entry]:
 def _draw_values(ax: Axes, model: Any, plane: _Plane, y: Any) -> list[Entry]:
     surface = ax.contourf(plane.xs, plane.ys, plane.evaluate(model.predict), 14, cmap="viridis")
     ax.figure.colorbar(surface, ax=ax, label="prediction")
-    style: dict[str, Any] = {"color": GREY}
+    style: Style = {"color": GREY}
     if y is not None:
         style = {"c": read_numbers(y, len(plane.points), "y"), "norm": surface.norm}
-    ax.scatter(*plane.points.T, s=22, edgecolors="white", lw=0.5, zorder=3, **style)
+    _dots(ax, plane.points, **DOT, **style)
     return []
 
 

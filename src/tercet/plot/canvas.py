@@ -25,6 +25,9 @@ FALLBACK_FONTS = (
 )
 
 
+Style = dict[str, Any]  # keyword arguments of an artist
+
+
 def colour(position: int) -> str:
     return PALETTE[position % len(PALETTE)]
 
@@ -48,7 +51,7 @@ def _installed_fallbacks() -> list[str]:
     return [name for name in FALLBACK_FONTS if name in installed]
 
 
-def plain() -> dict[str, Any]:
+def plain() -> Style:
     """Text properties under which a dollar sign starts no formula, and Chinese has a font."""
     families = [*rcParams["font.family"], *_installed_fallbacks()]
     return {"parse_math": False, "usetex": False, "fontfamily": families}

@@ -15,11 +15,20 @@ from tercet.ensemble.adaboost_base import AdaBoost
 from tercet.ensemble.members import dataset_rows, input_rows
 from tercet.ensemble.resampled import Resampled
 from tercet.ensemble.sampling import Sampler
-from tercet.plot.canvas import BLUE, GREY, ORANGE, add_legend, new_axes, plain, require_fitted
+from tercet.plot.canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Style,
+    add_legend,
+    new_axes,
+    plain,
+    require_fitted,
+)
 
 TRAINING, VALIDATION, OUT_OF_BAG = "training", "validation", "out of bag"
 BOUND, MEMBER = "bound on the training error", "each member's weighted error"
-STYLES: dict[str, dict[str, Any]] = {
+STYLES: dict[str, Style] = {
     TRAINING: {"color": BLUE},
     OUT_OF_BAG: {"color": BLUE},
     VALIDATION: {"color": ORANGE},
@@ -155,7 +164,7 @@ def _draw(ax: Axes | None, model: Any, curves: Curves, measure: str) -> Axes:
     ax, lines = new_axes(ax, grid="y"), {}
     for name, scores in curves.items():
         if len(scores):
-            style = STYLES[name] | {"marker": "o" if len(scores) == 1 else ""}
+            style: Style = STYLES[name] | {"marker": "o" if len(scores) == 1 else ""}
             (lines[name],) = ax.plot(np.arange(1, len(scores) + 1), scores, label=name, **style)
     if isinstance(model, BoostedModel) and any(len(c) > model.n_iter_ for c in curves.values()):
         lines["rounds kept"] = ax.axvline(model.n_iter_, color=GREY, ls="dotted")

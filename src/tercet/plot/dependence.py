@@ -14,6 +14,7 @@ from tercet.inspection.dependence import PartialDependence
 from tercet.plot.bars import output_position
 from tercet.plot.canvas import GREY, add_legend, colour, name_rows, new_axes, plain, shortened
 
+LEVEL_LETTERS = 18
 TALLEST_COUNT = 0.1  # as a share of the axes' height
 
 
@@ -68,7 +69,7 @@ def draw_dependence(
             marker = "o" if count < 8 else ""
             lines += ax.plot(result.grid, averages[:, output], color=hue, lw=2, marker=marker)
     if result.kind == CATEGORY:
-        name_rows(ax, [shortened(level, 18) for level in result.grid])
+        name_rows(ax, [shortened(level, LEVEL_LETTERS) for level in result.grid])
     else:
         _mark_rows(ax, result)
     if result.kind == DATE:

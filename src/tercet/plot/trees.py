@@ -21,7 +21,17 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from tercet.core.rules import NONE, integer, one_of
-from tercet.plot.canvas import BLUE, GREY, INK, colour, new_axes, plain, require_fitted, shortened
+from tercet.plot.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    Style,
+    colour,
+    new_axes,
+    plain,
+    require_fitted,
+    shortened,
+)
 from tercet.trees.printing import SHARED_GAPS_NOTE, Branch, Outline
 
 FONT_SIZE, LINE, PADDING, ROW_GAP, COLUMN_GAP = 9, 11.5, 4, 4, 22
@@ -175,7 +185,7 @@ def _fills(outline: Outline, boxes: list[_Box]) -> list[Any]:
 def _draw(ax: Axes, outline: Outline, boxes: list[_Box], widths: np.ndarray) -> None:
     lefts = np.r_[0, np.cumsum(widths + COLUMN_GAP)]
     texts, edges, thicknesses = [], [], []
-    style = plain() | {"color": INK, "size": FONT_SIZE, "va": "baseline", "in_layout": False}
+    style: Style = plain() | {"color": INK, "size": FONT_SIZE, "va": "baseline", "in_layout": False}
     for box, fill in zip(boxes, _fills(outline, boxes), strict=True):
         depth, top = box.branch.depth, box.middle - box.height / 2
         shape = (lefts[depth], top), widths[depth], box.height, "round,pad=0,rounding_size=4"

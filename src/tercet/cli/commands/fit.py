@@ -3,7 +3,7 @@
 import enum
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from tercet.cli.arguments import AsJson, DataPath, reads_a_table
 from tercet.cli.families import FAMILIES, FamilyName, make_estimator, parse_settings
@@ -20,6 +20,7 @@ class Task(enum.StrEnum):
 
 @reads_a_table
 def fit(
+    context: Context,
     data: DataPath,
     *,
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
@@ -27,6 +28,9 @@ def fit(
         FamilyName, Option(metavar="NAME", help=f"One of {', '.join(FAMILIES)}.")
     ] = FamilyName["auto"],
     out: Annotated[str, Option(metavar="FILE", help="Where to save the model.")] = "model.tercet",
+    report: Annotated[
+        str | None, Option(metavar="FILE", help="Also write a report, as one HTML page.")
+    ] = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="The automatic model's budget.")
     ] = None,
@@ -44,7 +48,7 @@ def fit(
     reading: "ReadOptions",
 ) -> None:
     """Train a model, score it on held-out rows, and save it."""
-    from tercet.cli import views
+    from tercet.cli import reporting, views
     from tercet.cli.fitting import fit_and_score, summarise
     from tercet.cli.outputs import STANDARD_OUTPUT, check_output
     from tercet.cli.saved import SavedModel
@@ -58,21 +62,30 @@ def fit(
     if out == STANDARD_OUTPUT:
         raise ValueError("A model cannot be printed: give --out a file name")
     check_output(out, data)
+    if report is not None:
+        reporting.check_report_path(report, data, out)
 
     classify = None if task is None else task == Task.classification
-    training = read_training(data, Roles(target, weight, group, drop or ()), classify, reading)
-    estimator = make_estimator(model, training.spread, seed, parameters)
-    columns = views.describe_columns(training)
-    if not as_json:
-        say(views.columns_text(training, columns), views.task_text(training, task is None))
+    with reporting.noted_warnings() as noted:
+        training = read_training(data, Roles(target, weight, group, drop or ()), classify, reading)
+        estimator = make_estimator(model, training.spread, seed, parameters)
+        columns = views.describe_columns(training)
+        if not as_json:
+            say(views.columns_text(training, columns), views.task_text(training, task is None))
+        fitted = fit_and_score(estimator, training, seed)
 
-    fitted = fit_and_score(estimator, training, seed)
     summary = summarise(model, training, fitted)
     SavedModel(fitted.model, summary, training.habits, training.spellings).save(out)
     if summary.get("interrupted"):
         tell("Interrupted: the best model so far is kept")
-    if as_json:
-        say_json(summary | {"columns": columns, "seconds": fitted.seconds, "out": out})
-    else:
+    summary |= {"columns": columns, "seconds": fitted.seconds, "out": out}
+    if not as_json:
         say(views.leaderboard_text(fitted.model), views.held_out_text(summary))
         print(f"Saved {summary['estimator']} to {one_line(out)} ({fitted.seconds:.1f} s)")
+    if report is not None:
+        command = reporting.Command(context.obj, data, seed, noted)
+        reporting.report_on(command, training, fitted, summary, report)
+        if not as_json:
+            print(f"Wrote the report to {one_line(report)}")
+    if as_json:
+        say_json(summary | {"report": report})
