@@ -1,5 +1,6 @@
 import base64
 import html.parser
+import itertools
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,12 @@ class Page(html.parser.HTMLParser):
             for tag, found in self.tags
             if tag == "img"
         }
+
+
+@pytest.fixture(autouse=True)
+def steady_clock(monkeypatch):
+    """So that a busy machine does not shorten the page."""
+    monkeypatch.setattr("tercet.report.influence.perf_counter", itertools.count(0, 1e-4).__next__)
 
 
 @pytest.fixture
