@@ -52,8 +52,10 @@ def plain_request(options: ReadOptions, *as_written: str) -> Request:
 
 def typed_columns(cells: Cells, names: list[str], reader: ColumnReader) -> pl.DataFrame:
     frame = reader.read(cells, names)
-    if not (reader.options.keep_totals or cells.declared or cells.sparse is not None):
-        rows.refuse_summed_totals(cells, frame)
+    if not cells.declared and cells.sparse is None:
+        rows.refuse_repeated_header(cells, frame)
+        if not reader.options.keep_totals:
+            rows.refuse_summed_totals(cells, frame)
     return frame
 
 

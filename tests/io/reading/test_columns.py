@@ -184,3 +184,8 @@ def test_ids_just_past_64_bits_stay_apart(read):
 
 def test_a_number_that_marks_a_gap_is_matched_by_value(read):
     assert read("a\n1.5\n-999.0\n-999\n", missing=["-999"])["a"].to_list() == [1.5, None, None]
+
+
+@pytest.mark.parametrize("cell", ["01234", '"01234"', " 01234", "  01234"])
+def test_a_late_code_keeps_its_zero(read, cell):
+    assert read("a,b\n" + "1,12345\n" * 300 + f"2,{cell}\n")["b"][-1] == "01234"

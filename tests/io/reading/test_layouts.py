@@ -168,6 +168,11 @@ def test_totals_of_a_single_column_are_noticed(read, footer):
         read("shop,sales\nx,2\ny,4\nz,6\n" + footer)
 
 
+def test_a_second_header_is_noticed_among_text(read):
+    with pytest.raises(ReadError, match=r"Line 3 repeats the header.*--skip 3"):
+        read("\ufeffcap,odour\nflat,none\n\ufeffcap,odour\nbell,foul\n")
+
+
 def test_one_sum_alone_is_chance(read):
     assert read("shop,sales\nw,12\nx,2\ny,4\nz,6\n").height == 4
 

@@ -13,7 +13,7 @@ from tercet.io.reading.blocks import Block
 from tercet.io.reading.cells import Cells, line_numbers
 from tercet.io.reading.layout import Layout
 
-QUOTE, LINE_FEED, RETURN, ZERO = b'"\n\r0'
+QUOTE, LINE_FEED, RETURN, SPACE, ZERO = b'"\n\r 0'
 
 
 def parse_regular(block: Block, layout: Layout) -> Cells | None:
@@ -55,7 +55,12 @@ def _has_leading_zero(block: Block, separator: str) -> bool:
     for piece in block.pieces(overlap=2):
         before = piece[:-2]
         starts_cell = (before == ord(separator)) | (before == QUOTE) | (before == LINE_FEED)
-        if (starts_cell & (piece[1:-1] == ZERO) & (piece[2:] - ZERO < 10)).any():
+        is_zero_first = (piece[1:-1] == ZERO) & (piece[2:] - ZERO < 10)
+        if (starts_cell & is_zero_first).any():
+            return True
+        # Polars skips padding. A space after a digit is none: it comes before a time of day.
+        spaces = np.flatnonzero((before == SPACE) & is_zero_first)
+        if ((spaces == 0) | (piece[spaces - 1] - ZERO >= 10)).any():
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""Rows and columns that are not data: empty ones, and totals."""
+"""Rows and columns that are not data: empty ones, a second header, and totals."""
 
 import math
 import re
@@ -79,6 +79,22 @@ def without_empty_margins(cells: Cells) -> Cells:
     if not empty or len(empty) == cells.frame.width:
         return cells
     return replace(cells, frame=pl.DataFrame([c for c in cells.frame if c.name not in empty]))
+
+
+def refuse_repeated_header(cells: Cells, typed: pl.DataFrame) -> None:
+    """As joining files leaves. In a column of numbers or dates, it is already stray text."""
+    if typed.width < 2 or any(dtype != pl.String for dtype in typed.dtypes):
+        return
+    is_header = pl.repeat(True, typed.height, eager=True)
+    for column in typed:
+        is_header &= column.eq_missing(column.name)
+        if not is_header.any():
+            return
+    row = is_header.arg_true()[0]
+    raise ReadError(
+        f"{cells.place(row).capitalize()} repeats the header: remove it, or pass "
+        f"--skip {cells.lines[row]}"
+    )
 
 
 def _total_error(cells: Cells, row: int, sign: str) -> ReadError:
