@@ -170,3 +170,10 @@ def test_a_mistake_gets_one_line(tercet, line, cause):
 def test_unusable_data_gets_one_line(tercet, content, cause):
     Path("data.csv").write_text(content)
     assert cause in tercet("fit data.csv --target y --model c45", fails=True).err
+
+
+def test_a_row_number_gets_a_warning(tercet):
+    pl.read_csv("penguins.csv").with_row_index("").write_csv("indexed.csv")
+    command = "fit indexed.csv --target species --model c45"
+    assert "'column_1' looks like a row id" in tercet(command).err
+    assert "row id" not in tercet(f"{command} --drop column_1").err

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tercet.auto.scoring import HeldOut, cross_predict, held_out_by
+from tercet.auto.screening import find_ids
 from tercet.cli.terminal import json_ready
 from tercet.cli.training import Training
 from tercet.core.progress import progress
 from tercet.data.dataset import Dataset, ingest
+from tercet.io.reading.messages import note, quoted
 
 QUICK_ROWS = 5_000  # up to here, a progress bar would be gone before it was read
 
@@ -32,6 +34,7 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
             estimator.fit(training.X, training.y, training.weights, groups=training.groups)
         held_out = held_out_by(estimator, data)
     else:
+        _note_ids(data)
         is_watched = sys.stderr.isatty() and data.n_rows > QUICK_ROWS
         # All rows first: a fault in the data is then reported of the whole, not of one fold.
         with _progress_of(estimator, is_watched):
@@ -39,6 +42,13 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
         with progress("Scoring", None, is_watched):
             held_out = cross_predict(estimator, data, training.groups, seed)
     return Fitted(estimator, data, held_out, time.perf_counter() - began)
+
+
+def _note_ids(data: Dataset) -> None:
+    """In a file sorted by its target, a row number predicts it, even on held-out rows."""
+    for position in find_ids(data):
+        name = quoted(data.table.schema.names[position])
+        note(f"Column {name} looks like a row id, which can flatter the scores: --drop {name}")
 
 
 @contextlib.contextmanager
