@@ -1,9 +1,10 @@
-"""Linear models at an equal objective: python -m benchmarks.linear {logistic,svc,hinge,ridge}
+"""Linear models at an equal objective: python -m benchmarks.linear SUITE [CASE...]
 
 Each solver runs at the loosest tol that brings it within 1e-4 of the least objective that any
 reached; one that never gets there runs at its tightest. Quality is that relative excess. Dense
 columns are standardised, which helps the peers only. The search for tol is slow, so its result is
 kept in the temporary folder. A case such as text2 is TF-IDF of generated words, in two classes.
+Dense input is float32, unless the case ends in -float64 or -pandas.
 """
 
 import json
@@ -12,6 +13,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import linear_model, svm
@@ -43,19 +45,24 @@ def text(n_classes, n_rows=30_000, n_words=40_000, length=100):
 def table(case, options):
     if case.startswith("text"):
         return text(int(case[4:]))
-    split = load(case, options.data)
-    return StandardScaler().fit_transform(split.X), split.y
+    name, _, kind = case.partition("-")
+    split = load(name, options.data)
+    X = StandardScaler().fit_transform(split.X)
+    if kind == "pandas":
+        return pd.DataFrame(X, dtype=float).add_prefix("x"), split.y
+    return X.astype(kind or np.float32), split.y
 
 
 def scores(model, X):
     w = np.atleast_2d(model.coef_).astype(float)
-    return w, X @ w.T + model.intercept_
+    return w, np.asarray(X @ w.T) + model.intercept_
 
 
 def logistic_objective(model, X, y):
     w, z = scores(model, X)
     z = np.c_[0 * z, z] if len(w) == 1 else z
-    return (logsumexp(z, axis=1) - z[np.arange(len(y)), y]).sum() + (w**2).sum() / 2
+    penalty = np.abs(w).sum() if model.l1_ratio else (w**2).sum() / 2
+    return (logsumexp(z, axis=1) - z[np.arange(len(y)), y]).sum() + penalty
 
 
 def svc_objective(model, X, y):
@@ -114,6 +121,16 @@ def logistic(case, options):
     return at_equal_objective(f"logistic-{case}", models, logistic_objective, X, y)
 
 
+def lasso(case, options):
+    X, y = table(case, options)
+    shared = {"l1_ratio": 1, "fit_intercept": False}  # LIBLINEAR would penalise an intercept
+    models = {
+        OURS: tercet.LogisticRegression(n_jobs=options.threads, **shared),
+        "liblinear": linear_model.LogisticRegression(solver="liblinear", random_state=0, **shared),
+    }
+    return at_equal_objective(f"lasso-{case}", models, logistic_objective, X, y)
+
+
 def svc(case, options, loss="squared_hinge"):
     X, y = table(case, options)
     models = {OURS: tercet.LinearSVC(loss=loss, n_jobs=options.threads)}
@@ -129,13 +146,16 @@ def ridge(case, options):
     models = {OURS: tercet.Ridge(n_jobs=options.threads), "scikit-learn": linear_model.Ridge()}
     if not sparse.issparse(X):
         models["intelex"] = intelex.Ridge()
-    return at_equal_objective(f"ridge-{case}", models, ridge_objective, X, y.astype(X.dtype))
+    return at_equal_objective(
+        f"ridge-{case}", models, ridge_objective, X, y.astype(getattr(X, "dtype", float))
+    )
 
 
 if __name__ == "__main__":
     main(
         {
             "logistic": (["500000x28", "magic", "sylva", "letter", "satellite", "text2"], logistic),
+            "lasso": (["magic", "spam", "text2"], lasso),
             "svc": (["200000x28", "sylva", "satellite", "text2"], svc),
             "hinge": (["magic", "text2"], lambda case, options: svc(case, options, "hinge")),
             "ridge": (["500000x28", "casp", "text2"], ridge),

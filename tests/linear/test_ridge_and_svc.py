@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sklearn import linear_model, svm
 from sklearn.base import clone
 
 from tercet import LinearSVC, LogisticRegression, Ridge
+from tercet.linear import curvature
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::UserWarning")]
 
@@ -107,3 +109,19 @@ def test_sorted_uneven_and_empty_shards_give_the_same_model(model):
     np.testing.assert_allclose(fitted[0].coef_, clone(model).fit_dataset(data).coef_, atol=1e-6)
     for other in fitted[1:]:
         np.testing.assert_array_equal(other.coef_, fitted[0].coef_)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_blocks_by_contrast_reach_the_optimum_on_any_threads_or_shards(container, monkeypatch):
+    X, y, _ = table(900, 12)
+    model = LogisticRegression(tol=1e-9, class_weight={0: 3})
+    data = model._ingest(container(X), np.digitize(y, [-1, 0, 1]), None)
+    expected = clone(model).fit_dataset(data).coef_
+    monkeypatch.setattr(curvature, "LARGEST_MATRIX", 20)
+    with mock.patch.object(curvature, "class_contrasts", wraps=curvature.class_contrasts) as spy:
+        one, two = (clone(model).set_params(n_jobs=n).fit_dataset(data).coef_ for n in (1, 2))
+    assert spy.called
+    np.testing.assert_array_equal(one, two)
+    np.testing.assert_allclose(one, expected, atol=1e-6)
+    sharded = fit_on_shards(model, data, np.split(np.arange(900), [300, 300]))
+    np.testing.assert_allclose(sharded[0].coef_, expected, atol=1e-6)

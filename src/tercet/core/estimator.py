@@ -147,15 +147,15 @@ class Estimator(Stored, BaseEstimator):
         if "schema_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
 
-    def _table(self, X: Any) -> Table:
-        """X under the fitted schema."""
+    def _table(self, X: Any, scan: bool = True) -> Table:
+        """X under the fitted schema. For `scan`, see `encode_table`."""
         self._require_fitted()
         if isinstance(X, Table):
             if X.schema is not self.schema_ and X.schema != self.schema_:
                 raise ValueError("This table was encoded for another model")
             return X
         name = type(self).__name__
-        table = encode_table(self.schema_, X, getattr(self, "n_jobs", None), name)
+        table = encode_table(self.schema_, X, getattr(self, "n_jobs", None), name, scan)
         if self.schema_.named and not library_of(X):
             warnings.warn(
                 f"X does not have valid feature names, but {name} was fitted with feature names",

@@ -6,6 +6,8 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 
+INFINITY, GAP = 1, 2
+
 
 class Cells(Struct):
     """Dense: where each feature lives in memory. Sparse: CSR arrays. Valid while its table is."""
@@ -65,16 +67,18 @@ def read_rows(cells: Cells, start: int, count: int, slots: np.ndarray, tile: np.
                     tile[i, slot] = simd.array_at(address, 1, np.float64)[0]
 
 
+@inline
+def _oddities(values: np.ndarray) -> int:
+    infinite = missing = False
+    for i in range(len(values)):
+        infinite |= simd.absolute(values[i]) == values.dtype.type(np.inf)
+        missing |= values[i] != values[i]
+    return INFINITY * infinite + GAP * missing
+
+
 @kernel
-def holds_infinity(address: int, count: int, itemsize: int) -> bool:
-    """Whether any of `count` consecutive floats is infinite."""
-    found = False
+def oddities(address: int, count: int, itemsize: int) -> int:
+    """Which of INFINITY and GAP, as bits, are among `count` consecutive floats."""
     if itemsize == 4:
-        singles = simd.array_at(address, count, np.float32)
-        for i in range(count):
-            found |= simd.absolute(singles[i]) == np.float32(np.inf)
-    else:
-        doubles = simd.array_at(address, count, np.float64)
-        for i in range(count):
-            found |= simd.absolute(doubles[i]) == np.inf
-    return found
+        return _oddities(simd.array_at(address, count, np.float32))
+    return _oddities(simd.array_at(address, count, np.float64))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tercet.data.columns import as_floats, library_of
+from tercet.data.compressed import is_canonical
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,10 @@ def _open_sparse(X: Any, names: list[str] | None) -> Input:
     _require_two_axes(X)
     rows = sparse.csr_array(X)
     rows.data = np.ascontiguousarray(as_floats(rows.data), np.float64)
-    rows.check_format()
+    if is_canonical(rows):
+        rows.has_canonical_format = True
+    else:
+        rows.check_format()
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()

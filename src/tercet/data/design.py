@@ -30,8 +30,8 @@ CELLS_PER_TASK, CELLS_PER_BLOCK = 1 << 19, 1 << 22
 SPARSE_WIDTH, SPARSE_WIDENING = 512, 10
 
 
-class _Recipe(Struct):
-    """Per feature."""
+class Layout(Struct):
+    """A design as kernels read it, per feature."""
 
     first: np.ndarray
     n_levels: np.ndarray
@@ -43,23 +43,23 @@ class _Recipe(Struct):
 
 @kernel
 def _fill_dense(
-    cells: Cells, recipe: _Recipe, start: int, stop: int, values: np.ndarray, out: np.ndarray
+    cells: Cells, layout: Layout, start: int, stop: int, values: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(start, stop, BLOCK):
         count = min(BLOCK, stop - row)
-        for feature in range(len(recipe.fill)):
+        for feature in range(len(layout.fill)):
             read_feature(cells, feature, row, count, values)
-            first, indicator = recipe.first[feature], recipe.indicator[feature]
+            first, indicator = layout.first[feature], layout.indicator[feature]
             if indicator >= 0:
                 for i in range(count):
                     out[row + i, indicator] = values[i] != values[i]
-            if recipe.n_levels[feature]:
+            if layout.n_levels[feature]:
                 for i in range(count):
                     if values[i] == values[i]:
                         out[row + i, first + int(values[i])] = 1.0
                 continue
-            fill, centre = recipe.fill[feature], recipe.centre[feature]
-            scale = recipe.scale[feature]
+            fill, centre = layout.fill[feature], layout.centre[feature]
+            scale = layout.scale[feature]
             for i in range(count):
                 values[i] = ((values[i] if values[i] == values[i] else fill) - centre) / scale
             for i in range(count):
@@ -102,24 +102,27 @@ class Design(Stored):
             ]
         return names + [f"{self.schema.source_of(f).name} (missing)" for f in self.flagged]
 
+    @property
+    def is_scaled(self) -> bool:
+        return self.centre is not None or self.scale is not None
+
     @cached_property
     def is_plain(self) -> bool:
         """Whether a table without gaps already is its own design matrix."""
-        scaled = self.centre is not None or self.scale is not None
-        return not (scaled or len(self.flagged) or self.schema.n_levels.any())
+        return not (self.is_scaled or len(self.flagged) or self.schema.n_levels.any())
 
     @cached_property
     def is_wide(self) -> bool:
         return self.n_outputs >= max(SPARSE_WIDTH, SPARSE_WIDENING * len(self.fill))
 
     @cached_property
-    def _recipe(self) -> _Recipe:
+    def layout(self) -> Layout:
         count = len(self.fill)
         indicator = np.full(count, -1)
         indicator[self.flagged] = np.arange(self.first_output[-1], self.n_outputs)
         centre = np.zeros(count) if self.centre is None else self.centre
         scale = np.ones(count) if self.scale is None else self.scale
-        return _Recipe(self.first_output, self.schema.n_levels, indicator, self.fill, centre, scale)
+        return Layout(self.first_output, self.schema.n_levels, indicator, self.fill, centre, scale)
 
     def transform(
         self,
@@ -140,7 +143,7 @@ class Design(Stored):
         if self.is_plain and not isinstance(values, list) and not as_sparse:
             matrix = values if table.is_sparse else table.matrix(values.dtype)
             stored: Any = matrix.data if table.is_sparse else matrix
-            if training or not np.isnan(stored.min(initial=0)):
+            if training or table.is_complete or not np.isnan(stored.min(initial=0)):
                 return matrix
         if table.is_sparse and self.centre is None:
             return self._from_sparse(values)
@@ -161,33 +164,34 @@ class Design(Stored):
                 part = Table(table.schema, table.values[start : start + step])
             else:
                 part = table.take(np.arange(start, min(start + step, table.n_rows)))
+            part.is_complete = table.is_complete
             yield self.transform(part, n_jobs)
 
     def _to_dense(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        out, cells, recipe = np.zeros((table.n_rows, self.n_outputs)), table.cells, self._recipe
+        out, cells, layout = np.zeros((table.n_rows, self.n_outputs)), table.cells, self.layout
 
         def fill(start: int, stop: int) -> None:
-            _fill_dense(cells, recipe, start, stop, np.empty(BLOCK), out)
+            _fill_dense(cells, layout, start, stop, np.empty(BLOCK), out)
 
         parallel_ranges(fill, table.n_rows, max(BLOCK, CELLS_PER_TASK // self.n_outputs), n_jobs)
         return out
 
     def _to_sparse(self, table: Table) -> Any:
-        recipe, count = self._recipe, len(self.fill)
+        layout, count = self.layout, len(self.fill)
         shape = count + len(self.flagged), table.n_rows
         index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
         data, outputs = np.empty(shape), np.empty(shape, index)
         for feature in range(count):
             values = table.feature(feature)
             gaps = np.isnan(values)
-            filled = np.where(gaps, recipe.fill[feature], values)
-            if recipe.n_levels[feature]:
-                data[feature], outputs[feature] = ~gaps, recipe.first[feature] + filled
+            filled = np.where(gaps, layout.fill[feature], values)
+            if layout.n_levels[feature]:
+                data[feature], outputs[feature] = ~gaps, layout.first[feature] + filled
             else:
-                data[feature] = (filled - recipe.centre[feature]) / recipe.scale[feature]
-                outputs[feature] = recipe.first[feature]
+                data[feature] = (filled - layout.centre[feature]) / layout.scale[feature]
+                outputs[feature] = layout.first[feature]
         for slot, feature in enumerate(self.flagged, count):
-            data[slot], outputs[slot] = np.isnan(table.feature(feature)), recipe.indicator[feature]
+            data[slot], outputs[slot] = np.isnan(table.feature(feature)), layout.indicator[feature]
         starts = np.arange(0, data.size + 1, len(data), dtype=index)
         entries = data.T.ravel(), outputs.T.ravel(), starts
         matrix = sparse.csr_array(entries, (table.n_rows, self.n_outputs))

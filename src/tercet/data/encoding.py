@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tercet.data.cells import holds_infinity
+from tercet.data.cells import GAP, INFINITY, oddities
 from tercet.data.columns import (
     BOOLEAN,
     CATEGORY,
@@ -51,7 +51,7 @@ def learn_table(
     if source.columns is None and not marked:
         described = tuple(Column(name, NUMBER) for name in names or source.numbered or ())
         numbers = source.numbers if rows is None else source.numbers[rows]
-        return _checked(Table(Schema(count, described, bool(names)), numbers), n_jobs)
+        return refuse_infinity(Table(Schema(count, described, bool(names)), numbers), n_jobs)
     if sparse.issparse(source.numbers):
         raise ValueError("categorical_features needs dense input, but X is sparse")
     labels = names or source.numbered or [f"x{j}" for j in range(count)]
@@ -60,11 +60,16 @@ def learn_table(
         raws = [RawColumn(raw.kind, raw.values[rows], raw.levels) for raw in raws]
     raws = [as_category(raw, labels[j]) if j in marked else raw for j, raw in enumerate(raws)]
     schema = Schema(count, tuple(map(_describe, labels, raws)), bool(names))
-    return _checked(_encode_columns(schema, raws), n_jobs)
+    return refuse_infinity(_encode_columns(schema, raws), n_jobs)
 
 
-def encode_table(schema: Schema, X: Any, n_jobs: int | None = None, model: str = "Tercet") -> Table:
-    """A table under a known schema. Named columns must be the schema's, in its order."""
+def encode_table(
+    schema: Schema, X: Any, n_jobs: int | None = None, model: str = "Tercet", scan: bool = True
+) -> Table:
+    """A table under a known schema. Named columns must be the schema's, in its order.
+
+    With `scan=False`, a caller whose results show any infinity must call `refuse_infinity` then.
+    """
     source = open_input(X)
     if schema.named and source.names is not None and source.names != schema.names:
         raise ValueError(_name_mismatch(schema.names, source.names))
@@ -78,10 +83,12 @@ def encode_table(schema: Schema, X: Any, n_jobs: int | None = None, model: str =
             f"{schema.n_columns} features as input."
         )
     if source.columns is None and schema.is_numeric:
-        return _checked(Table(schema, source.numbers), n_jobs)
-    if sparse.issparse(source.numbers):
+        table = Table(schema, source.numbers)
+    elif sparse.issparse(source.numbers):
         raise ValueError(f"X is sparse, but {model} was fitted on categories or dates")
-    return _checked(_encode_columns(schema, _raw_columns(source, schema.names)), n_jobs)
+    else:
+        table = _encode_columns(schema, _raw_columns(source, schema.names))
+    return refuse_infinity(table, n_jobs) if scan else table
 
 
 def _name_mismatch(expected: list[str], given: list[str]) -> str:
@@ -176,8 +183,8 @@ def _parse(column: Column, value: Any) -> float:
         ) from None
 
 
-def _has_infinity(arrays: list[np.ndarray], n_jobs: int | None) -> bool:
-    pieces = []
+def _oddities(arrays: list[np.ndarray], n_jobs: int | None) -> int:
+    pieces, found = [], 0
     for values in arrays:
         if values.size > FEW_CELLS and values.flags.forc:
             address, size = values.ctypes.data, values.itemsize
@@ -185,15 +192,20 @@ def _has_infinity(arrays: list[np.ndarray], n_jobs: int | None) -> bool:
                 pieces.append(
                     (address + start * size, min(CELLS_PER_TASK, values.size - start), size)
                 )
-        elif np.count_nonzero(np.isinf(values)):
-            return True
+        elif np.count_nonzero(np.isfinite(values)) < values.size:
+            found |= INFINITY if np.isinf(values).any() else GAP
     threads = n_jobs if sum(count for _, count, _ in pieces) > CELLS_PER_TASK else 1
-    return bool(pieces) and any(parallel_map(lambda piece: holds_infinity(*piece), pieces, threads))
+    for more in parallel_map(lambda piece: oddities(*piece), pieces, threads) if pieces else ():
+        found |= more
+    return found
 
 
-def _checked(table: Table, n_jobs: int | None) -> Table:
+def refuse_infinity(table: Table, n_jobs: int | None) -> Table:
+    """The same table, which now knows whether it is complete."""
     values = table.values.data if table.is_sparse else table.values
-    if _has_infinity(values if isinstance(values, list) else [values], n_jobs):
+    found = _oddities(values if isinstance(values, list) else [values], n_jobs)
+    table.is_complete = not found
+    if found & INFINITY:
         index = next(j for j in range(table.n_features) if np.isinf(table.feature(j)).any())
         raise ValueError(
             f"Column {table.schema.source_of(index).name!r} of X contains infinity: "

@@ -27,6 +27,25 @@ def _transpose(address: int, stride: int, count: int, out: np.ndarray, dtype: ty
         simd.store(out, (3, i), simd.take_lanes(wide, 12, 1, QUAD))
 
 
+@inline
+def _copy_run(address: int, count: int, out: np.ndarray, dtype: type) -> None:
+    run = simd.array_at(address, count, dtype)
+    for i in range(0, count, QUAD):
+        simd.prefetch(run, count + i)  # a wide table has more columns than the CPU can follow
+        simd.store(out, i, simd.convert(simd.load(run, i, QUAD), np.float64))
+
+
+@helper
+def _read_column(cells: Cells, feature: int, start: int, count: int, out: np.ndarray) -> None:
+    size = cells.itemsize[feature]
+    if cells.stride[feature] != size or count % QUAD or len(cells.rows):
+        read_feature(cells, feature, start, count, out)
+    elif size == 4:
+        _copy_run(cells.address[feature] + start * size, count, out, np.float32)
+    else:
+        _copy_run(cells.address[feature] + start * size, count, out, np.float64)
+
+
 @helper
 def read_quad(cells: Cells, feature: int, start: int, count: int, out: np.ndarray) -> None:
     """out[j, i] = feature + j in row start + i, for up to QUAD features of a dense table."""
@@ -38,7 +57,7 @@ def read_quad(cells: Cells, feature: int, start: int, count: int, out: np.ndarra
         adjacent &= (cells.stride[feature + j] == stride) & (cells.itemsize[feature + j] == size)
     if not adjacent:
         for j in range(n_features):
-            read_feature(cells, feature + j, start, count, out[j])
+            _read_column(cells, feature + j, start, count, out[j])
     elif size == 4:
         _transpose(address + start * stride, stride, count, out, np.float32)
     else:

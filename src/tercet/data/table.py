@@ -18,6 +18,8 @@ class Table:
     NaN is a gap, nothing is infinite, and a category's values are valid codes.
     """
 
+    is_complete = False  # known to have no gap
+
     def __init__(self, schema: Schema, values: Any, rows: np.ndarray | None = None) -> None:
         self.schema, self.values, self.rows = schema, values, rows
         self.is_sparse = isinstance(values, sparse.csr_array)

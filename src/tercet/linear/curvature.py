@@ -9,13 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 from scipy.linalg import lapack
 
 from tercet.core.links import probabilities
 from tercet.data.reduce import summed
 from tercet.linear.objective import Objective, Point
+from tercet.linear.rows import Rows
 from tercet.runtime.compiler import kernel
-from tercet.runtime.threads import check_cancelled
+from tercet.runtime.threads import check_cancelled, parallel_map
 
 Solve = Callable[[np.ndarray], np.ndarray]
 
@@ -23,6 +25,10 @@ LARGEST_MATRIX = 2048
 ALWAYS_AFFORDABLE = 128  # up to this many features, no fit ends without having seen a matrix
 ITERATION_COST = 150_000
 ROWS_PER_UNKNOWN, ROWS_PER_SHARED_FEATURE = 8, 4
+MOST_BLOCK_CELLS = 1 << 24
+# Wide softmax fits are far from quadratic: a row with no curvature now may have much after a step.
+SHARED_DAMPING, CONTRAST_DAMPING = 0.02, 0.8
+CONTRAST_SHARE = 0.3  # of their cost, that passes must reach: the blocks save many times as much
 JITTER = 1e-12
 FLOAT32_PIVOT = 1e-8  # a feature that is this close to the span of others needs float64
 
@@ -43,9 +49,10 @@ def _draw(
     return count
 
 
-def _sample(objective: Objective, size: int, phase: float) -> tuple[np.ndarray | None, np.ndarray]:
+def _sample(
+    rows: Rows, curvature: np.ndarray, size: int, phase: float
+) -> tuple[np.ndarray | None, np.ndarray]:
     """About `size` rows (None: all), and the chance that each had."""
-    rows, curvature = objective.rows, objective.loss.curvature
     if size >= rows.n_total:
         return None, np.ones(len(curvature))
     lengths = rows.lengths
@@ -55,17 +62,36 @@ def _sample(objective: Objective, size: int, phase: float) -> tuple[np.ndarray |
     return chosen[:count], chances[:count]
 
 
-def trace_hessian(objective: Objective, size: int, phase: float = 0.5) -> np.ndarray:
-    """The loss's Hessian at the last point evaluated. For softmax, the mean diagonal block."""
-    chosen, chances = _sample(objective, size, phase)
-    curvature = objective.loss.curvature if chosen is None else objective.loss.curvature[chosen]
-    roots = np.sqrt(curvature / (chances * objective.loss.n_outputs))
+def weighted_gram(rows: Rows, curvature: np.ndarray, size: int, phase: float) -> np.ndarray:
+    """The sum of curvature * x x' over the rows, estimated from about `size` of them."""
+    chosen, chances = _sample(rows, curvature, size, phase)
+    roots = np.sqrt(curvature if chosen is None else curvature[chosen] / chances)
 
     def gram(chunk: np.ndarray, where: slice) -> np.ndarray:
         chunk *= roots[where]
         return chunk @ chunk.T
 
-    return objective.rows.sum_over_chunks(gram, chosen)
+    return rows.sum_over_chunks(gram, chosen)
+
+
+def class_contrasts(rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal directions among a softmax's classes, and each row's curvature along each.
+
+    They diagonalise the sum over the rows of diag(p) - p p', so the Hessian hardly couples them.
+    The direction that moves all classes alike changes nothing, and is left out.
+    """
+    shares = np.empty((rows.table.n_rows, theta.shape[1]))
+    weights = np.ones(len(shares)) if rows.weights is None else rows.weights
+
+    def confusion(chunk: np.ndarray, where: slice) -> np.ndarray:
+        if chunk.size:
+            shares[where] = probabilities(chunk.T @ theta)
+        return (shares[where].T * weights[where]) @ shares[where]
+
+    pairs, basis = rows.sum_over_chunks(confusion), linalg.helmert(theta.shape[1])
+    directions = np.linalg.eigh(basis @ (np.diag(pairs.sum(axis=0)) - pairs) @ basis.T)[1].T @ basis
+    variances = directions**2 @ shares.T - (directions @ shares.T) ** 2
+    return directions, np.maximum(variances, 0) * weights
 
 
 def loss_hessian(
@@ -74,8 +100,8 @@ def loss_hessian(
     """The loss's Hessian for the flattened `theta`, which must be the last point evaluated."""
     width, n_classes = theta.shape
     if n_classes == 1:
-        return trace_hessian(objective, size, phase)
-    chosen, chances = _sample(objective, size, phase)
+        return weighted_gram(objective.rows, objective.loss.curvature, size, phase)
+    chosen, chances = _sample(objective.rows, objective.loss.curvature, size, phase)
     weights = objective.rows.weights
     if weights is not None:
         chances /= weights if chosen is None else weights[chosen]
@@ -102,7 +128,7 @@ def loss_hessian(
 def factorise(matrix: np.ndarray, jitter: float = JITTER) -> np.ndarray:
     """The lower Cholesky factor, after raising the diagonal by as small a share as will do."""
     diagonal = matrix.diagonal()
-    floor = np.maximum(diagonal, 1e-6 * np.median(diagonal) + 1e-100)
+    floor = np.maximum(diagonal, 1e-6 * np.sort(diagonal)[len(diagonal) // 2] + 1e-100)
     while jitter < 1e3:
         raised = matrix.copy().T
         raised.flat[:: len(matrix) + 1] += jitter * floor
@@ -119,14 +145,17 @@ class Curvature:
     def __init__(self, objective: Objective, phase: float) -> None:
         self.objective, self.phase = objective, phase
         self.solve: Solve = np.copy
-        self.is_diagonal, self.is_whole = True, False
+        self.is_diagonal, self.is_whole, self.is_damped = True, False, False
         self._diagonal_due = 0
         self.needs_float64 = False
         width, n_outputs = objective.shape
         self.pass_cost = objective.rows.pass_cost(n_outputs) + ITERATION_COST
         self._whole = self._plan(width * n_outputs, ROWS_PER_UNKNOWN)
         self._shared = self._plan(width, ROWS_PER_SHARED_FEATURE) if n_outputs > 1 else (0, np.inf)
-        self._whole_at = self._shared_at = objective.n_passes
+        self._contrasts_cost = np.inf
+        if self._whole[1] == np.inf and n_outputs * width**2 <= MOST_BLOCK_CELLS:
+            self._contrasts_cost = CONTRAST_SHARE * n_outputs * (self._shared[1] + ITERATION_COST)
+        self._whole_at = self._shared_at = self._contrasts_at = objective.n_passes
 
     def _plan(self, unknowns: int, rows_per_unknown: int) -> tuple[int, float]:
         """The rows to sample for a matrix, and its cost."""
@@ -150,6 +179,8 @@ class Curvature:
             insist and self._whole[1] <= self._shared[1]
         ):
             self._make_whole(point)
+        elif (passes - self._contrasts_at) * self.pass_cost >= self._contrasts_cost:
+            self._make_contrasts(point)
         elif not self.is_whole and (
             insist or (passes - self._shared_at + 1) * self.pass_cost >= self._shared[1]
         ):
@@ -175,18 +206,50 @@ class Curvature:
         lean /= np.sqrt(1 / each + np.vdot(mean, lean))
         self.solve = lambda gradient: gradient * inverse - lean * (lean.T @ gradient)
 
-    def _make_shared(self, point: Point) -> None:
-        """One block, features by features, for every class."""
-        size, cost = self._shared
-        block = trace_hessian(self.objective, size, self.phase)
-        sampled = size < self.objective.rows.n_total
+    def _inverse_block(self, curvature: np.ndarray, damping: float) -> np.ndarray:
+        rows, size = self.objective.rows, self._shared[0]
+        block = weighted_gram(rows, curvature, size, self.phase)
         # Damping covers the sample's noise, and keeps an explicit inverse accurate.
-        noise = block.diagonal().mean() * (0.02 * len(block) / size if sampled else 1e-7)
+        noise = (
+            max(damping * len(block) / max(size, len(block)), 1e-7) * block.diagonal().mean()
+            + 1e-12
+        )
         block.flat[:: len(block) + 1] += self.objective.penalty.ridge[:, 0] + noise
         inverse = lapack.dpotri(self._factorise(block), lower=True, overwrite_c=True)[0]
         inverse += np.tril(inverse, -1).T
-        self.solve = lambda gradient: inverse.T @ gradient
+        return inverse.T
+
+    def _make_shared(self, point: Point) -> None:
+        """One block, features by features, for every class."""
+        size, cost = self._shared
+        curvature = self.objective.loss.curvature / point.theta.shape[1]
+        inverse = self._inverse_block(
+            curvature, SHARED_DAMPING * (size < self.objective.rows.n_total)
+        )
+        self.solve = lambda gradient: inverse @ gradient
         self._shared_at, self._shared = self.objective.n_passes, (size, 2 * cost + self.pass_cost)
+
+    def _make_contrasts(self, point: Point) -> None:
+        """A block for each contrast of classes: some are far easier to tell apart than others."""
+        rows = self.objective.rows
+        directions, curvatures = class_contrasts(rows, point.theta)
+
+        def invert(curvature: np.ndarray) -> np.ndarray:
+            check_cancelled()
+            return self._inverse_block(curvature, CONTRAST_DAMPING).astype(rows.dtype)
+
+        n_jobs = rows.n_jobs if rows.reduce is None else 1  # workers must reduce in one order
+        _ = rows.lengths  # measured once, before threads share them
+        inverses = np.array(parallel_map(invert, curvatures, n_jobs))
+
+        def solve(gradient: np.ndarray) -> np.ndarray:
+            along = (directions @ gradient.T).astype(inverses.dtype)
+            return (inverses @ along[:, :, None])[:, :, 0].T @ directions
+
+        self.solve, self.is_damped = solve, True
+        self._shared = self._shared[0], np.inf
+        self._contrasts_at = self.objective.n_passes
+        self._contrasts_cost *= 2
 
     def whole_matrix(self, point: Point) -> np.ndarray:
         matrix = loss_hessian(self.objective, point.theta, self._whole[0], self.phase)

@@ -179,6 +179,10 @@ class LogisticRegression(LinearClassifier):
     def check_state(self) -> None:
         super().check_state()
         require(isinstance(self.inference_, Inference | None), "inference_ has the wrong type")
+        if self.inference_ is not None:
+            models, terms = self.inference_.estimate.shape
+            fits = 0 < models <= len(self.coef_) and terms == self.design_.n_outputs + 1
+            require(fits, "inference_ does not fit coef_")
 
     def _warm_start(self, rows: Rows) -> np.ndarray | None:
         if not hasattr(self, "coef_") or self.coef_.shape[1] + 1 != rows.width:
@@ -186,15 +190,14 @@ class LogisticRegression(LinearClassifier):
         theta = rows.scaled(np.vstack([self.coef_.T, self.intercept_]))
         return theta - theta.mean(axis=1, keepdims=True) if self._is_softmax else theta
 
-    def _logits(self, X: Any) -> np.ndarray:
-        """Scores whose softmax, or whose sigmoid if there is one per row, is the probability."""
-        scores = self._scores(X)
-        return scores if self._is_softmax or scores.shape[1] == 1 else log_expit(scores)
+    def _logits(self, scores: np.ndarray) -> np.ndarray:
+        """By rows: scores whose softmax, or sigmoid if there is one each, is the probability."""
+        return scores.T if self._is_softmax or len(scores) == 1 else log_expit(scores.T)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows by classes. One-versus-rest divides each class's sigmoid by the sum of all."""
-        return probabilities(self._logits(X))
+        return self._map_scores(X, lambda scores: probabilities(self._logits(scores)))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        logits = self._logits(X)
+        logits = self._map_scores(X, self._logits)
         return log_expit(logits * [-1, 1]) if logits.shape[1] == 1 else log_softmax(logits, axis=1)

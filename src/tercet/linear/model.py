@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from tercet.core.estimator import Classifier, Estimator
@@ -17,14 +16,13 @@ from tercet.data.dataset import Dataset
 from tercet.data.design import Design
 from tercet.data.reduce import Reduce, summed
 from tercet.data.stored import require, require_array
-from tercet.data.table import Table
 from tercet.linear.descent import Limits, Solution
 from tercet.linear.problem import Problem
 from tercet.linear.rows import Rows
+from tercet.linear.scores import map_scores, winners
 from tercet.runtime.blas import serial_blas
-from tercet.runtime.threads import parallel_map, parallel_ranges
+from tercet.runtime.threads import parallel_map
 
-CELLS_PER_TASK = 1 << 17
 FLOAT32_TOL = 1e-6  # a tighter tolerance makes every pass use float64
 SHARED_RULES = {
     "fit_intercept": FLAG,
@@ -33,28 +31,6 @@ SHARED_RULES = {
     "max_iter": integer(0),
 }
 NO_SOLVER = "leave it out: the method is chosen from the data and the penalty"
-
-
-def _product(matrix: Any, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    if sparse.issparse(matrix) or matrix.size * coef.shape[1] < 4096:  # too little for BLAS threads
-        return matrix @ coef
-    out = np.empty((len(matrix), coef.shape[1]))
-
-    def multiply(start: int, stop: int) -> None:
-        np.dot(np.asarray(matrix[start:stop], np.float64), coef, out=out[start:stop])
-
-    with serial_blas():
-        parallel_ranges(multiply, len(matrix), CELLS_PER_TASK // len(coef) + 1, n_jobs)
-    return out
-
-
-def linear_scores(design: Design, table: Table, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """The design matrix times `coef`, which is outputs of the design by scores."""
-    if design.is_plain and table.rows is None and not isinstance(table.values, list):
-        scores = _product(table.values, coef, n_jobs)
-        if not np.isnan(scores.min(initial=0)):  # a gap shows in the scores, which are fewer
-            return scores
-    return np.concatenate([_product(block, coef, n_jobs) for block in design.blocks(table, n_jobs)])
 
 
 class LinearModel(Estimator):
@@ -99,15 +75,15 @@ class LinearModel(Estimator):
                 stacklevel=2,
             )
 
-    def _scores(self, X: Any) -> np.ndarray:
-        table = self._table(X)
-        scores = linear_scores(self.design_, table, np.atleast_2d(self.coef_).T, self.n_jobs)
-        scores += self.intercept_
-        return scores
+    def _map_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """finish(scores by rows) for runs of the rows, joined along the first axis."""
+        table, coef = self._table(X, scan=False), np.atleast_2d(self.coef_)
+        return map_scores(self.design_, table, coef, self.intercept_, finish, self.n_jobs)
 
     def _check_coefficients(self, *n_scores: int) -> None:
         require(isinstance(self.design_, Design), "the design is missing")
         self.design_.check_against(self.schema_)
+        require(not self.design_.is_scaled, "a linear model's design is never standardised")
         require_array(self.coef_, "coef_", np.float64, *n_scores, self.design_.n_outputs)
         require(np.shape(self.intercept_) == n_scores, "intercept_ has the wrong shape")
         is_finite = np.isfinite(self.coef_).all() and np.isfinite(self.intercept_).all()
@@ -150,13 +126,11 @@ class LinearClassifier(LinearModel, Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score for each class; with two classes, for the second only."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._map_scores(X, lambda scores: scores[0] if len(scores) == 1 else scores.T)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)]
+        return self._map_scores(X, lambda scores: self.classes_.take(winners(scores)))
 
     def check_state(self) -> None:
         super().check_state()

@@ -37,7 +37,7 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
     while True:
         if curvature.update(point, insist):
             memory.pairs.clear()
-            age, insist = 0, False
+            age, insist = age * curvature.is_damped, False
             if curvature.needs_float64 and objective.use_float64():
                 point = objective.at(point.theta)
         step = -memory.solve(point.gradient, curvature.solve, rescale=not curvature.is_whole)

@@ -15,6 +15,7 @@ from tercet.linear.model import NO_SOLVER, SHARED_RULES, LinearModel
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective, Penalty, loss_on
 from tercet.linear.problem import pose
+from tercet.linear.products import self_products
 from tercet.linear.rows import Rows
 
 LARGEST_DIRECT = 4096
@@ -36,7 +37,7 @@ def _solve_directly(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray:
     def products(chunk: np.ndarray, where: slice) -> np.ndarray:
         if roots is not None:
             chunk *= roots[where]
-        return np.vstack([chunk @ chunk.T, chunk @ targets[where]])
+        return np.vstack([self_products(chunk), chunk @ targets[where]])
 
     sums = rows.sum_over_chunks(products)
     matrix, right = sums[:-1] + np.diag(penalty.ridge[:, 0]), sums[-1:].T
@@ -124,7 +125,7 @@ class Ridge(LinearModel, Regressor):
         self.coef_, self.intercept_ = coef[:-1].copy(), float(coef[-1] + offset)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._scores(X)[:, 0]
+        return self._map_scores(X, lambda scores: scores[0])
 
     def check_state(self) -> None:
         super().check_state()

@@ -197,7 +197,10 @@ class Sweeper:
             sums[:] = 0
             sums[-2:] = run(start, min(start + self.step, rows.table.n_rows), index, sums)
 
-        parallel_map(task, range(len(self.starts)), rows.n_jobs)
+        if len(self.starts) == 1:
+            task(0)
+        else:
+            parallel_map(task, range(len(self.starts)), rows.n_jobs)
         sums = summed(self.sums.sum(axis=0), rows.reduce)
         gradient = sums[:-GROUP].reshape(theta.shape)
         if rows.table.is_sparse:
