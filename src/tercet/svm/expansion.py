@@ -18,6 +18,7 @@ from tercet.svm.rows import (
     terms_per_row,
     value_cost,
 )
+from tercet.svm.thin import ENTRY_COST, thin_rows, thinning_centre
 
 # Given values (outputs by rows) and which of their signs are unsure: the rows where that matters.
 Matters = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -33,6 +34,7 @@ class Expansion:
     """
 
     cost: float  # roughly, nanoseconds per row
+    normals: np.ndarray | None = None  # of a dense linear kernel: outputs by features
 
     def __call__(self, matrix: Any) -> np.ndarray:
         raise NotImplementedError
@@ -65,14 +67,34 @@ class TileExpansion(Expansion):
         count, width = vectors.shape
         is_shifted = function.name == "rbf" and not sparse.issparse(vectors)
         self.centre = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+        thinning = thinning_centre(vectors, self.centre) if self._may_thin() else None
+        self.centre = self.centre if thinning is None else thinning
         self.rows = scaled_rows(function, vectors, self.centre, precision)
-        self.cost = count * value_cost(self.rows) + 0.1 * coefficients.nnz + width
-        self.step, self.passes = sources_per_pass(self.rows, count), []
-        for first in range(0, count, self.step):
-            part = coefficients[:, first : first + self.step] if self.step < count else coefficients
-            terms = part.indptr.astype(np.int64), part.indices.astype(np.int64)
-            ids = np.arange(first, first + part.shape[1])
-            self.passes.append((ids, *terms, part.data.astype(precision.dtype)))
+        self.entries = None if thinning is None else np.count_nonzero(self.rows.values, axis=1)
+        share = 1.0 if self.entries is None else ENTRY_COST * self.entries.mean() / width
+        self.cost = count * value_cost(self.rows, share) + 0.1 * coefficients.nnz + width
+        self.step = sources_per_pass(self.rows, count, share)
+        self.passes = [self._pass(first) for first in range(0, count, self.step)]
+
+    def _may_thin(self) -> bool:
+        if sparse.issparse(self.vectors) or self.vectors.size <= SMALL_MODEL:
+            return False
+        # Undoing a shift can cost digits, and no finer precision stands behind float64.
+        is_exact = self.precision is Precision.DOUBLE and self.function.name == "rbf"
+        return is_exact or self.precision is Precision.SINGLE
+
+    def _pass(self, first: int) -> tuple[Any, ...]:
+        """The left side of `tiles.add_products`, for a run of the vectors."""
+        part = self.coefficients
+        if self.step < part.shape[1]:
+            part = part[:, first : first + self.step]
+        rows, ids, picks = self.rows, np.arange(first, first + part.shape[1]), part.indices
+        if self.entries is not None:
+            order = np.argsort(-self.entries[ids], kind="stable")
+            rows = thin_rows(rows, ids[order], self.entries[ids[order]])
+            picks = np.argsort(order)[picks]
+        terms = part.indptr.astype(np.int64), picks.astype(np.int64)
+        return rows, ids, *terms, part.data.astype(self.precision.dtype)
 
     def in_precision(self, precision: Precision) -> "TileExpansion":
         model = self.function, self.vectors, self.coefficients, self.intercepts
@@ -94,7 +116,7 @@ class TileExpansion(Expansion):
         right = rows, np.arange(count), new_scratch(rows, self.step)
         out = self.intercepts[:, None].repeat(count, axis=1)
         for terms in self.passes:
-            tiles.add_products(function.formula, self.rows, *terms, *right, out)
+            tiles.add_products(function.formula, *terms, *right, out)
         return out, rows.squares
 
     def __call__(self, matrix: Any) -> np.ndarray:
@@ -106,7 +128,8 @@ class TileExpansion(Expansion):
         return out
 
     def screened(self, matters: Matters) -> Expansion:
-        precision = Precision.PACKED if can_pack(self.vectors) else Precision.SINGLE
+        is_packed = can_pack(self.vectors) and self.entries is None
+        precision = Precision.PACKED if is_packed else Precision.SINGLE
         if precision is self.precision or self.vectors.size <= SMALL_MODEL:
             return self
         if not self.function.suits_float32(self.rows.squares):
@@ -146,11 +169,18 @@ def built_in_expansion(
 ) -> Expansion:
     """In float32 if that is worth it, and its errors are safely under `resolution`."""
     model = function, vectors, coefficients, intercepts
-    if vectors.size > SMALL_MODEL and function.name != "linear" and 1e-15 < resolution < 1e15:
+    if vectors.size > SMALL_MODEL and 1e-15 < resolution < 1e15:
         single = TileExpansion(*model, Precision.SINGLE)
         if function.suits_float32(single.rows.squares) and _typical_error(single) < resolution:
             return single
     return TileExpansion(*model, Precision.DOUBLE)
+
+
+def linear_expansion(function: KernelFunction, normals: Any, intercepts: np.ndarray) -> Expansion:
+    identity = sparse.eye_array(len(intercepts), format="csr")
+    expansion = TileExpansion(function, normals, identity, intercepts, Precision.DOUBLE)
+    expansion.normals = None if sparse.issparse(normals) else normals
+    return expansion
 
 
 class GivenExpansion(Expansion):

@@ -54,7 +54,7 @@ class KernelFunction(Stored):
         """What each scaled row adds to its dot products, given its squared length."""
         if self.name == "rbf":
             return -0.5 * squares
-        return np.full(len(squares), 0 if self.name == "linear" else self.coef0 / 2)
+        return np.full(len(squares), 0.0 if self.name == "linear" else self.coef0 / 2)
 
     def error_sizes(self, squares: np.ndarray, terms: float, precision: Precision) -> np.ndarray:
         """K(s, t) is off by about sizes[s] * sizes[t], for scaled rows of so many terms."""

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tercet.runtime.compiler import kernel
+from tercet.runtime import simd
+from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.structs import Struct, aligned_zeros
 from tercet.svm.function import Precision
 from tercet.svm.gram import Crew, Gram, TileGram
-from tercet.svm.panels import LANES
+from tercet.svm.panels import LANES, id_at
 
 VALUES_PER_CALL = 1 << 22
 DIAGONAL_RUN = 128
@@ -44,18 +45,31 @@ class _Matrix(Struct):
 def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
     for s in range(len(ids)):
         row = matrix.values[matrix.rows[ids[s]]]
+        ahead = matrix.values[matrix.rows[ids[min(s + 2, len(ids) - 1)]]]
         for t in range(len(ids)):
+            simd.prefetch(ahead, columns[t])
             block[s, t] = row[columns[t]]
+
+
+@inline
+def _weight_at(weights: np.ndarray, position: int) -> float:
+    return weights[position] if position < len(weights) else 0.0
 
 
 @kernel
 def _add_rows(
     matrix: _Matrix, ids: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
-    for s in range(len(ids)):
-        row, weight = matrix.values[matrix.rows[ids[s]]], weights[s]
+    # Four rows at a time wait for memory together. A ragged end adds its last row times 0.
+    values, rows = matrix.values, matrix.rows
+    for s in range(0, len(ids), 4):
+        a, b = values[rows[ids[s]]], values[rows[id_at(ids, s + 1)]]
+        c, d = values[rows[id_at(ids, s + 2)]], values[rows[id_at(ids, s + 3)]]
+        first, second = weights[s], _weight_at(weights, s + 1)
+        third, fourth = _weight_at(weights, s + 2), _weight_at(weights, s + 3)
         for t in range(len(columns)):
-            out[t] += weight * row[columns[t]]
+            at = columns[t]
+            out[t] += (first * a[at] + second * b[at]) + (third * c[at] + fourth * d[at])
 
 
 class MatrixGram(Gram):

@@ -22,8 +22,15 @@ from tercet.data.dataset import Dataset
 from tercet.data.design import Design
 from tercet.data.stored import require, require_array, require_indices
 from tercet.data.table import Table
+from tercet.linear.scores import map_scores
 from tercet.runtime.threads import parallel_ranges, thread_count
-from tercet.svm.expansion import Expansion, GivenExpansion, built_in_expansion, callable_expansion
+from tercet.svm.expansion import (
+    Expansion,
+    GivenExpansion,
+    built_in_expansion,
+    callable_expansion,
+    linear_expansion,
+)
 from tercet.svm.function import KernelFunction
 from tercet.svm.panels import LANES
 from tercet.svm.solver import Problem, Settings, Solution
@@ -176,7 +183,7 @@ class KernelMachine(Estimator):
         if function.name == "precomputed" or not len(support):
             return GivenExpansion(lambda rows: rows.take(support, axis=1), coefficients, intercepts)
         if function.name == "linear":
-            vectors, coefficients = self.coef_, sparse.eye_array(len(intercepts), format="csr")
+            return linear_expansion(function, self.coef_, intercepts)
         return built_in_expansion(function, vectors, coefficients, intercepts, self.resolution_)
 
     def _map_decisions(
@@ -184,6 +191,8 @@ class KernelMachine(Estimator):
     ) -> np.ndarray:
         """finish(outputs by rows) for runs of the table's rows, joined along the first axis."""
         design = self.design_
+        if design and not design.is_scaled and (normals := expansion.normals) is not None:
+            return map_scores(design, table, normals, self.intercept_, finish, self.n_jobs)
         n_jobs = 1 if self.kernel_.name == "callable" else self.n_jobs
         parts = []
         blocks = [kernel_values(table, n_jobs)] if design is None else design.blocks(table, n_jobs)
@@ -252,3 +261,5 @@ def _require_vectors(vectors: Any, shape: tuple[int, int]) -> None:
         require_array(vectors.data, "support_vectors_", np.float64, None)
     else:
         require_array(vectors, "support_vectors_", np.float64, *shape)
+    stored = vectors.data if sparse.issparse(vectors) else vectors
+    require(np.isfinite(stored).all(), "support_vectors_ is not finite")

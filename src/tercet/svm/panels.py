@@ -9,6 +9,7 @@ from tercet.runtime.compiler import helper, inline
 from tercet.runtime.structs import Struct
 
 LANES = 16
+GROUP = 6  # left rows whose sums fit in the registers together
 QUAD = 4  # the side of a transposed square; dense rows are padded to a multiple of it
 SPARE = 8  # rows past a tile's end, which its last group of rows may write
 
@@ -56,6 +57,12 @@ def transpose(source: np.ndarray, rows: Any, column: int, out: np.ndarray, to: A
 def id_at(ids: np.ndarray, position: int) -> int:
     """A ragged end repeats its last row."""
     return ids[simd.minimum(position, len(ids) - 1)]
+
+
+@inline
+def store_group(tile: np.ndarray, t: int, sums: Any) -> None:
+    for member in range(GROUP):
+        simd.store(tile, (t + member) * LANES, sums[member])
 
 
 @helper

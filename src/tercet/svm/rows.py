@@ -36,16 +36,26 @@ def _shifted(address: int, centre: np.ndarray, row: int, at: int) -> Any:
 
 @kernel
 def _scale(
-    address: int, centre: np.ndarray, factor: float, values: np.ndarray, squares: np.ndarray
+    address: int,
+    centre: np.ndarray,
+    factor: float,
+    values: np.ndarray,
+    squares: np.ndarray,
+    leans: np.ndarray,
 ) -> None:
+    """`leans`, unless it is empty, receives each scaled row's dot product with the centre."""
     for row in range(len(values)):
-        total = simd.splat(0.0, WIDE)
+        total = lean = simd.splat(0.0, WIDE)
         for at in range(0, len(centre), WIDE):
             x = simd.convert(_shifted(address, centre, row, at) * factor, values.dtype.type)
             simd.store(values, (row, at), x)
             rounded = simd.convert(x, np.float64)
             total = simd.multiply_add(rounded, rounded, total)
+            if len(leans):
+                lean += rounded * simd.load_first(centre, at, WIDE, len(centre) - at)
         squares[row] = simd.sum_lanes(total)
+        if len(leans):
+            leans[row] = simd.sum_lanes(lean)
 
 
 @kernel
@@ -82,9 +92,14 @@ def can_pack(matrix: Any) -> bool:
 def scaled_rows(
     function: KernelFunction, matrix: Any, centre: np.ndarray, precision: Precision, n_jobs: int = 1
 ) -> Rows:
-    """The matrix less the centre, scaled for the function. A sparse matrix is not shifted."""
+    """The matrix less the centre, scaled for the function. A sparse matrix is not shifted.
+
+    A shift would change a polynomial or sigmoid kernel, so there the offsets undo it. Such rows
+    cannot be packed.
+    """
     (count, width), dtype, factor = matrix.shape, precision.dtype, function.factor
     units, indptr, indices = np.empty(0, dtype), NO_OFFSETS, NO_INDICES
+    leans = np.empty(count if function.name in ("poly", "sigmoid") and centre.any() else 0)
     if sparse.issparse(matrix):
         indptr = np.ascontiguousarray(matrix.indptr, np.int64)
         indices = np.ascontiguousarray(matrix.indices, np.int32)
@@ -98,11 +113,16 @@ def scaled_rows(
         def scale(start: int, stop: int) -> None:
             part = np.ascontiguousarray(matrix[start:stop], np.float64)
             common = part.ctypes.data, centre, factor, values[start:stop], squares[start:stop]
-            _pack(*common, units[start:stop]) if len(units) else _scale(*common)
+            _pack(*common, units[start:stop]) if len(units) else _scale(*common, leans[start:stop])
 
         parallel_ranges(scale, count, max(1, CELLS_PER_TASK // padded), n_jobs)
-    with np.errstate(over="ignore"):
-        offsets = function.offsets(squares).astype(dtype, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        offsets = function.offsets(squares)
+        if len(leans):
+            own = np.square(centre * factor).sum()
+            offsets += leans * factor + own / 2
+            squares += np.maximum(2 * factor * leans, 0) + own  # rounding follows the longer form
+        offsets = offsets.astype(dtype, copy=False)
     return Rows(width, values, offsets, squares, units, indptr, indices)
 
 
@@ -128,15 +148,18 @@ def new_scratch(right: Rows, left_rows: int) -> Scratch:
     return Scratch(lanes[:lines], slots, lanes[lines], lanes[lines + 1], lanes[lines + 2 :])
 
 
-def value_cost(rows: Rows) -> float:
-    """Roughly, the nanoseconds that one kernel value takes. It only guides how work is cut up."""
-    cells = 3 * terms_per_row(rows) if len(rows.indptr) else rows.width
+def value_cost(rows: Rows, share: float = 1.0) -> float:
+    """Roughly, the nanoseconds that one kernel value takes. It only guides how work is cut up.
+
+    `share` is that of the dense work which is left for thin rows, here and below.
+    """
+    cells = 3 * terms_per_row(rows) if len(rows.indptr) else share * rows.width
     return (cells + 12) * rows.values.itemsize / 180
 
 
-def sources_per_pass(rows: Rows, count: int) -> int:
+def sources_per_pass(rows: Rows, count: int, share: float = 1.0) -> int:
     """Cuts `count` left rows into equal runs that, with their tile, stay in the second cache."""
-    row_bytes = rows.values.nbytes / len(rows.squares) + LANES * rows.values.itemsize
+    row_bytes = share * rows.values.nbytes / len(rows.squares) + LANES * rows.values.itemsize
     least = LARGEST_BLOCK if len(rows.indptr) else 192  # each run packs the right rows again
     most = min(LARGEST_BLOCK, max(least, int(CACHED_BYTES / row_bytes)))
     return max(1, math.ceil(count / max(1, math.ceil(count / most))))

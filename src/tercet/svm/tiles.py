@@ -19,6 +19,7 @@ from tercet.runtime.simd.decay import decay
 from tercet.runtime.simd.pairs import multiply_pairs
 from tercet.runtime.structs import Struct
 from tercet.svm.panels import (
+    GROUP,
     LANES,
     QUAD,
     Rows,
@@ -27,10 +28,11 @@ from tercet.svm.panels import (
     id_at,
     lay_dense,
     lay_sparse,
+    store_group,
     transpose,
 )
+from tercet.svm.thin import thin_dots
 
-GROUP = 6  # left rows whose sums fit in the registers together
 RUN = 2 * LANES  # values whose long chains of dependent steps can overlap
 STRIP = 96  # left rows whose values stay in the first-level cache between two passes
 LINEAR, POLY, RBF, SIGMOID = range(4)
@@ -70,12 +72,7 @@ def _dense_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scr
             s3 = simd.multiply_add(values[r3, cell], line, s3)
             s4 = simd.multiply_add(values[r4, cell], line, s4)
             s5 = simd.multiply_add(values[r5, cell], line, s5)
-        simd.store(tile, t * LANES, s0)
-        simd.store(tile, (t + 1) * LANES, s1)
-        simd.store(tile, (t + 2) * LANES, s2)
-        simd.store(tile, (t + 3) * LANES, s3)
-        simd.store(tile, (t + 4) * LANES, s4)
-        simd.store(tile, (t + 5) * LANES, s5)
+        store_group(tile, t, (s0, s1, s2, s3, s4, s5))
 
 
 @inline
@@ -125,14 +122,15 @@ def _add_entry(rows: Rows, entry: int, scratch: Scratch, total: Any) -> Any:
 def _sparse_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scratch) -> None:
     for t in range(start, stop):
         first, end = rows.indptr[ids[t]], rows.indptr[ids[t] + 1]
-        even = simd.load(scratch.offsets, 0, LANES) + rows.offsets[ids[t]]
-        odd = simd.like(even, 0)
-        for entry in range(first + 1, end, 2):
-            even = _add_entry(rows, entry - 1, scratch, even)
-            odd = _add_entry(rows, entry, scratch, odd)
-        if (end - first) & 1:
-            even = _add_entry(rows, end - 1, scratch, even)
-        simd.store(scratch.tile, t * LANES, even + odd)
+        a = simd.load(scratch.offsets, 0, LANES) + rows.offsets[ids[t]]
+        b = c = d = simd.like(a, 0)
+        rest = end - ((end - first) & 3)
+        for entry in range(first, rest, 4):
+            a, b = _add_entry(rows, entry, scratch, a), _add_entry(rows, entry + 1, scratch, b)
+            c, d = _add_entry(rows, entry + 2, scratch, c), _add_entry(rows, entry + 3, scratch, d)
+        for entry in range(rest, end):
+            a = _add_entry(rows, entry, scratch, a)
+        simd.store(scratch.tile, t * LANES, (a + b) + (c + d))
 
 
 @inline
@@ -179,7 +177,7 @@ def _fill_tile(
     scratch: Scratch,
 ) -> None:
     """tile[t, lane] = K(left_ids[t], right_ids[start + lane]), for each t from `first` on."""
-    is_sparse, is_packed = len(left.indptr) > 0, left.values.itemsize == 4 and len(left.units) > 0
+    is_sparse, is_packed = len(right.indptr) > 0, left.values.itemsize == 4 and len(left.units) > 0
     for lane in range(LANES):
         row = id_at(right_ids, start + lane)
         scratch.offsets[lane] = right.offsets[row]
@@ -192,6 +190,8 @@ def _fill_tile(
         stop = simd.minimum(strip + STRIP, len(left_ids))
         if is_sparse:
             _sparse_dots(left, left_ids, strip, stop, scratch)
+        elif len(left.indptr):
+            thin_dots(left, strip, stop, scratch)
         elif is_packed:
             _packed_dots(left, left_ids, strip, stop, scratch)
         else:

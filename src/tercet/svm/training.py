@@ -43,6 +43,8 @@ def kernel_values(table: Table, n_jobs: int | None) -> np.ndarray:
     if not table.schema.is_numeric:
         raise ValueError("A precomputed kernel must hold numbers only")
     matrix = table.matrix(getattr(table.values, "dtype", np.float64))
+    if table.is_complete:
+        return matrix
     step = max(1, CELLS_PER_TASK // matrix.shape[1])
     least = parallel_ranges(lambda start, stop: matrix[start:stop].min(), len(matrix), step, n_jobs)
     if np.isnan(least).any():
