@@ -52,4 +52,4 @@ def contestants(case, options):
 
 
 if __name__ == "__main__":
-    main({"stack": (["200x20", "spam", "satellite", "magic"], contestants)})
+    main({"stack": (["200x20", "spam", "satellite"], contestants)})

@@ -18,7 +18,8 @@ from tercet.ensemble.splits import Fold, groups_of, make_folds
 PLANNED_CORES = 2
 TINY = 600  # rows: below this, the mean of many fold models beats one model of all rows
 ENOUGH_SCORED, ENOUGH_OF_A_CLASS, LARGEST_FOLD = 12_000, 300, 30_000
-FEWEST_ROUNDS = 60
+FEWEST_ROUNDS = 80
+LONE_FOLD_OF = 14  # a fold that runs alone holds out so little that no refit is needed
 REFIT_COST = 1.4  # of a fit on all rows, in fits of a fold
 
 
@@ -50,6 +51,7 @@ class Shape:
     def round_seconds(self, leaves: int) -> float:
         leaves = max(2, min(leaves, self.n_rows // 4))
         filling = self.n_rows * (8 + 0.6 * self.row_cells) * math.log2(leaves) / 4.6
+        filling *= min(2, 1 + self.n_rows / 1e6)  # the rows outgrow the caches
         scanned = min(self.n_features, 10 * self.row_cells + 10)
         return self.n_outputs * (filling + leaves * (4000 + 300 * scanned)) * 1e-9
 
@@ -91,8 +93,12 @@ def make_plan(data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, s
     data = _affordable_rows(data, budget, seed)
     shape = Shape.of(data)
     if cv is None:
-        count = _fold_count(data, groups)
-        folds = make_folds(data, count, groups, seed)[: _folds_to_run(data, shape, count, budget)]
+        count = 10 if data.n_rows < TINY else min(50, max(6, data.n_rows // LARGEST_FOLD))
+        run = _folds_to_run(data, shape, count, budget)
+        if run == 1:
+            count = max(count, min(LONE_FOLD_OF, data.n_rows // 800))
+        units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
+        folds = make_folds(data, max(2, min(count, units)), groups, seed, run)
     else:
         folds = make_folds(data, cv, groups, seed)
     trained = np.mean([len(train) for train, _ in folds]) / data.n_rows
@@ -113,12 +119,6 @@ def _affordable_rows(data: Dataset, budget: float, seed: int) -> Dataset:
         return data
     sample = data.take(hold_out(data, 1 - share, seed)[0])
     return replace(sample, parent=None, rows=None)  # or all rows would still be binned
-
-
-def _fold_count(data: Dataset, groups: np.ndarray | None) -> int:
-    units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
-    wanted = 10 if data.n_rows < TINY else min(50, max(6, data.n_rows // LARGEST_FOLD))
-    return max(2, min(wanted, units))
 
 
 def _folds_to_run(data: Dataset, shape: Shape, count: int, budget: float) -> int:

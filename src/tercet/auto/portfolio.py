@@ -78,11 +78,16 @@ class Portfolio:
         self._leaves = int(np.clip(32 * math.sqrt(plan.shape.n_rows / 30_000), 32, 255))
         self._is_skewed = not plan.shape.n_classes and _is_positive_and_skewed(plan.data.y)
 
-    def __iter__(self) -> Iterator[Candidate]:
-        """Lazy, so that each candidate sees the findings so far."""
+    def candidates(self, starts_quickly: bool) -> Iterator[Candidate]:
+        """Lazy, so that each sees the findings so far.
+
+        `starts_quickly` puts a cheap model first, so that an early Ctrl-C has one to keep.
+        """
         shape = self._shape
         is_wide = shape.is_sparse or shape.width > WIDE
-        if shape.n_features > WIDE:
+        is_cheap = shape.linear_seconds() < self._affordable(0.05)
+        linear_first = shape.n_features > WIDE or (starts_quickly and is_cheap)
+        if linear_first:
             yield self._linear()
         if shape.n_rows >= LARGE:
             yield self._booster("greedy", 0.5)
@@ -92,7 +97,7 @@ class Portfolio:
         is_dense = not is_wide and not _has_many_levels(shape.width, shape.n_features)
         makers: list[tuple[bool, Callable[[], Candidate]]] = [
             (self._wants_median, lambda: self._booster("absolute error", 0.2)),
-            (shape.n_features <= WIDE, self._linear),
+            (not linear_first, self._linear),
             (is_intricate and shape.n_outputs == 1, lambda: self._booster("deep", 0.3)),
             (is_dense, lambda: self._kernel("svm, weighted columns", 1.0, True)),
             (self._is_skewed, lambda: self._booster("poisson")),

@@ -12,13 +12,14 @@ from tercet.auto.clock import Clock
 from tercet.auto.judging import Judge, Verdict
 from tercet.auto.leaderboard import FIELDS
 from tercet.auto.member import Member
-from tercet.auto.plan import PLANNED_CORES, Plan
-from tercet.auto.portfolio import BOOSTING, FOREST, Candidate, Portfolio
+from tercet.auto.plan import PLANNED_CORES, REFIT_COST, Plan
+from tercet.auto.portfolio import BOOSTING, FOREST, LARGE, LINEAR, WIDE, Candidate, Portfolio
 from tercet.auto.trials import Trial, Trials, refit_seconds
 from tercet.ensemble.jobs import job_slots
 
 MARGIN = 0.03  # of the limit, for what follows a deadline
 REFITTED_SHARE = 0.75  # of all the trials' refits: the rest are not expected in the blend
+ALONE = 1.4  # how much slower one fit is on all threads than its share of as many fits
 MOST_OVERRUN = 2.5  # how many times its guessed time a booster or forest may take
 
 
@@ -45,7 +46,7 @@ class Search:
 
     def run(self, most: int | None, report: Callable[[str, float], Any]) -> None:
         """`report(name, score)` hears of each trial. If interrupted, `choose` still works."""
-        for candidate in itertools.islice(self._portfolio, most):
+        for candidate in itertools.islice(self._portfolio.candidates(most is None), most):
             if trial := self._try(candidate):
                 began = self._clock.spent
                 verdict = self._judge.combine([len(self.tried)], trial.scores[None])
@@ -63,14 +64,17 @@ class Search:
         left = clock.left - MARGIN * clock.limit - 1.5 * self._judging_seconds
         if plan.refits:
             costs = [refit_seconds(trial) for trial, _ in self.tried]
-            left -= max([REFITTED_SHARE * sum(costs), *costs])
-        left *= len(plan.folds) / plan.n_fits
+            left -= max(REFITTED_SHARE * sum(costs), ALONE * max(costs, default=0))
+            left *= len(plan.folds) / (len(plan.folds) + ALONE * REFIT_COST)
         guess = candidate.seconds * len(plan.folds) / self._threads
         if candidate.family not in (BOOSTING, FOREST):
-            left = left if self.tried else left / 2
+            if candidate.family == LINEAR:
+                left = min(left, (0.5 if plan.shape.n_features > WIDE else 0.1) * clock.limit)
             return left if guess < left else 0
-        if not self.tried:
-            left = max(left, 1e-3)
+        if self.findings.importances is None and candidate.family == BOOSTING:
+            # On a table of moderate size, other families deserve a turn too.
+            left *= 1 if plan.shape.n_rows >= LARGE else 0.6
+            left = max(left, 0 if self.tried else 1e-3)
         elif left < (0.4 if candidate.family == BOOSTING else 0.8) * guess:
             return 0
         return min(left, max(MOST_OVERRUN * guess, 0.5 * clock.limit / PLANNED_CORES))

@@ -50,8 +50,13 @@ def assign_grouped_folds(data: Dataset, groups: np.ndarray, n_folds: int, seed: 
     return folds[own]
 
 
-def make_folds(data: Dataset, cv: Any, groups: np.ndarray | None, seed: int) -> list[Fold]:
-    """`cv` is a number of folds, a scikit-learn splitter, or pairs of positions in the input."""
+def make_folds(
+    data: Dataset, cv: Any, groups: np.ndarray | None, seed: int, most: int | None = None
+) -> list[Fold]:
+    """`cv` is a number of folds, a scikit-learn splitter, or pairs of positions in the input.
+
+    Of a number of folds, only the first `most` are made.
+    """
     if isinstance(cv, numbers.Integral):
         count = int(cv)
         if data.n_rows < count:
@@ -60,7 +65,10 @@ def make_folds(data: Dataset, cv: Any, groups: np.ndarray | None, seed: int) -> 
             fold_of = assign_folds(data, count, seed)
         else:
             fold_of = assign_grouped_folds(data, groups, count, seed)
-        return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(count)]
+        return [
+            (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k))
+            for k in range(count)[:most]
+        ]
     own = None if groups is None else groups_of(data, groups)
     if hasattr(cv, "test_fold") or not hasattr(cv, "split"):
         listed = cv.split() if hasattr(cv, "split") else cv
