@@ -150,6 +150,62 @@ def test_random_splits_of_gaps_and_categories_agree_with_prediction():
     assert model.score(rows, y) == pytest.approx(1)
 
 
+def with_category(n_levels, effect, n_classes, n_rows=6000):
+    """Training and test halves of numbers and a category, whose levels add `effect` to y."""
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.integers(n_levels, size=n_rows), rng.normal(size=(n_rows, 3))]
+    target = effect * rng.normal(size=n_levels)[rows[:, 0].astype(int)] + rng.normal(size=n_rows)
+    target += rows[:, 1] * rows[:, 2] + np.sin(3 * rows[:, 3])
+    target = target.argsort().argsort() * n_classes // n_rows if n_classes else target
+    return (rows[::2], target[::2]), (rows[1::2], target[1::2])
+
+
+EACH_CRITERION = pytest.mark.parametrize(
+    ("criterion", "n_classes"),
+    [("gini", 2), ("entropy", 3), ("squared_error", 0), ("absolute_error", 0)],
+)
+
+
+def scores_as_category_and_codes(family, criterion, n_classes, n_levels, effect):
+    train, test = with_category(n_levels, effect, n_classes)
+    kind = getattr(tercet, family + ("Classifier" if n_classes else "Regressor"))
+    models = [
+        kind(20, criterion=criterion, max_features=2, categorical_features=marks, random_state=0)
+        for marks in ([0], None)
+    ]
+    return [model.fit(*train).score(*test) for model in models]
+
+
+@EACH_CRITERION
+@pytest.mark.filterwarnings("ignore:Column 'x0'")
+@pytest.mark.parametrize("n_levels", [100, 100_000])
+def test_a_meaningless_category_does_no_more_harm_than_a_number(criterion, n_classes, n_levels):
+    scores = scores_as_category_and_codes("RandomForest", criterion, n_classes, n_levels, 0)
+    assert scores[0] > scores[1] - 0.02
+
+
+@EACH_CRITERION
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+def test_a_telling_category_does_better_than_its_codes(family, criterion, n_classes):
+    scores = scores_as_category_and_codes(family, criterion, n_classes, 100, 2)
+    assert scores[0] > scores[1] + 0.02
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor])
+def test_whole_weights_are_repeated_rows_in_judging_a_category(kind):
+    (rows, target), (fresh, _) = with_category(12, 0.5, 0, 600)
+    repeats = np.arange(300) % 3 + 1
+    model = kind(3, bootstrap=False, categorical_features=[0], random_state=0)
+    weighted = model.fit(rows, target, repeats).predict(fresh)
+    model.fit(rows.repeat(repeats, 0), target.repeat(repeats))
+    np.testing.assert_allclose(model.predict(fresh), weighted)
+
+
+def test_a_part_needs_a_member():
+    with pytest.raises(ValueError, match="at least one position"):
+        RandomForestRegressor().fit_dataset(ingest(X, y, classify=False), members=range(0))
+
+
 @pytest.mark.parametrize("option", ["oob_score", "oob_importance", "max_samples"])
 def test_options_that_need_a_bootstrap_raise_without_it(option):
     with pytest.raises(ValueError, match=f"{option} has no effect without bootstrap"):

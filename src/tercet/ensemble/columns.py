@@ -36,6 +36,14 @@ def with_columns(rows: Rows, columns: np.ndarray, member: Any) -> Rows:
     return Rows(table, _columns_of(rows.original, columns) if needs_original(member) else None)
 
 
+def gathered(rows: Rows) -> Rows:
+    """The same rows with an array per feature, so that shuffling one copies no other."""
+    if rows.is_sparse:
+        return rows
+    features = [rows.feature(f) for f in range(rows.n_features)]
+    return Rows(Table(rows.schema, features), rows.source, rows.source_rows)
+
+
 def with_shuffled(rows: Rows, column: int, order: np.ndarray, member: Any | None) -> Rows:
     """The same rows, but that one column's values come in this order."""
     if rows.is_sparse:

@@ -49,12 +49,14 @@ class _Collector:
 
     def __init__(self, n_trees: int) -> None:
         self._trees, self._gains, self._n_values = Joiner(n_trees), GrowingArray(), 0
-        self._draws: dict[int, np.ndarray] = {}  # by first row, where they are not the values
+        self._draws: list[tuple[np.ndarray, np.ndarray]] = []  # those that are not the values
 
     def add(self, forest: Forest, gains: np.ndarray, draws: np.ndarray | None) -> None:
         self._gains.append(gains, self._trees.add(forest))
-        if draws is not None and len(draws) and (draws != forest.values[:, 0]).any():
-            self._draws[self._n_values] = draws.copy()
+        if draws is not None and len(draws):
+            differs = draws != forest.values[:, 0]
+            if differs.any():
+                self._draws.append((np.flatnonzero(differs) + self._n_values, draws[differs]))
         self._n_values += len(forest.values)
 
     def add_model(self, model: "TreeEnsemble") -> None:
@@ -63,8 +65,8 @@ class _Collector:
     def finish(self) -> tuple[Forest, np.ndarray, np.ndarray | None]:
         forest = self._trees.finish()
         draws = forest.values[:, 0].copy() if self._draws else NO_FLOATS
-        for first, part in self._draws.items():
-            draws[first : first + len(part)] = part
+        for rows, part in self._draws:
+            draws[rows] = part
         return forest, self._gains.finish(), draws if self._draws else None
 
 
@@ -91,6 +93,7 @@ class TreeEnsemble(Resampled, GrownByGain):
             self,
             data,
             random_cuts=self._random_cuts,
+            doubts_categories=True,
             resampled=self.bootstrap,
             keeps_draws=not data.n_classes,
         )

@@ -12,7 +12,7 @@ from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.core.rules import CALLABLE, FLAG, NONE, SHARE, Rule, integer
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
-from tercet.ensemble.columns import with_shuffled
+from tercet.ensemble.columns import gathered, with_shuffled
 from tercet.ensemble.members import Rows, dataset_rows
 from tercet.ensemble.sampling import Sampler, member_seeds
 from tercet.runtime.threads import check_cancelled, parallel_map
@@ -92,6 +92,8 @@ class Resampled(Estimator):
                 "warm_start keeps"
             )
         sampler = Sampler.of(data, self.max_samples, self.bootstrap)
+        if members is not None and not members:
+            raise ValueError("members must hold at least one position")
         seeds = member_seeds(self._seed(), members or range(len(earlier), self.n_estimators))
         if len(seeds):
             self._add_members(data, sampler, seeds)
@@ -186,6 +188,7 @@ class Resampled(Estimator):
 
         rises, random = np.zeros(self.n_features_in_), np.random.default_rng(self.seeds_[index])
         (columns, member), unshuffled = self._member_inputs(index), error(answers)
+        rows = gathered(rows)
         for column in columns.tolist():
             check_cancelled()
             shuffled = with_shuffled(rows, column, random.permutation(len(y)), member)

@@ -67,7 +67,8 @@ class _Cart(GrownByGain, Tree):
     splitter: str
 
     def _grow(self, data: Dataset) -> tuple[Grown, float]:
-        planter = Planter(self, data, random_cuts=self.splitter == "random")
+        is_random = self.splitter == "random"
+        planter = Planter(self, data, random_cuts=is_random, doubts_categories=is_random)
         seeds = np.array([self._seed() % 2**63])
         return planter.grow(data.row_weights()[None], seeds), planter.unit
 

@@ -78,7 +78,7 @@ def _settle(g: Grower, batch: Batch, task: Any) -> int:
     is_pure = measure(s, targets, n)
     batch.cover[task.node] = facts.weight / rules.weight_scale
     may_split = not is_pure and task.depth < rules.max_depth and progress.splits_left > 0
-    if may_split and (rules.is_limited or rules.min_split > 2):
+    if may_split and (rules.is_limited or rules.min_split > 2 or rules.least_evidence > 0):
         facts.count = count_rows(g, rows, n)
         may_split = facts.count >= rules.min_split and facts.weight >= 2 * progress.least_weight
     if task.twin >= 0:

@@ -39,6 +39,7 @@ CRITERIA = {
 }
 MOST_REPEATS = 2**31 - 1
 FIRST_VALUES = 1 << 14
+LEAST_EVIDENCE = 0.3  # scores change little from here to 1
 FEW_LEAVES = 256
 
 
@@ -61,10 +62,14 @@ class Planter:
         data: Dataset,
         *,
         random_cuts: bool,
+        doubts_categories: bool,
         resampled: bool = False,
         keeps_draws: bool = False,
     ) -> None:
-        """If `resampled`, weights are counts of draws, and a row counts once in size limits."""
+        """If `resampled`, weights are counts of draws, and a row counts once in size limits.
+
+        With `doubts_categories`, a category gets its best subset only where it clearly matters.
+        """
         self._table = ranked(data, getattr(model, "max_bins", None), model.n_jobs)
         criterion = CRITERIA[model.criterion]
         two_classes = criterion == GINI and data.n_classes <= 2
@@ -86,6 +91,8 @@ class Planter:
             n_classes=data.n_classes,
             max_features=feature_count(model.max_features, data.table.n_features),
             random_cuts=random_cuts,
+            least_evidence=LEAST_EVIDENCE
+            * (doubts_categories and self._table.ranks.n_levels.any()),
             max_depth=min(model.max_depth or data.n_rows, data.n_rows),
             max_splits=min((model.max_leaf_nodes or 1) - 1, data.n_rows),
             min_split=max(_count(model.min_samples_split, total), 2 * min_leaf),

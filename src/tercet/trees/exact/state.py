@@ -5,6 +5,7 @@ the *upper* side, to the right. A split's *gain* is the fall in weighted impurit
 """
 
 import math
+import mmap
 
 import numpy as np
 
@@ -122,6 +123,7 @@ class Rules(Struct):
     n_classes: int  # 0 in regression
     max_features: int
     random_cuts: bool
+    least_evidence: float  # below it, a category is searched in a random order: see `subsets`
     max_depth: int
     max_splits: int  # if not 0, the best splits come first
     min_split: int
@@ -173,6 +175,11 @@ def _sample(size: int) -> Sample:
     return Sample(integers[0], np.empty(2 * size), integers[1], np.empty(size, np.int64))
 
 
+def _lazy_zeros(size: int) -> np.ndarray:
+    """`np.zeros` writes to every page of memory that it reuses."""
+    return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
+
+
 def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) -> Scratch:
     """Sized for the worst case. Pages that no search touches never become resident."""
     n_features, n_slots = len(ranks.layout), max(2, n_classes)
@@ -211,7 +218,7 @@ def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) ->
         bitmap=np.zeros(size, np.int64),
         offsets=np.empty(cells, np.int32),
         cells=np.empty(size, np.int32),
-        histogram=np.zeros(cells),
+        histogram=_lazy_zeros(cells),
         gains=np.empty(cells),
         sums=np.zeros((4, buckets)),
         alive=np.zeros(2 * buckets, np.uint8),

@@ -4,6 +4,11 @@ For squared error and for two classes, the best subset is a cut in the levels so
 (Fisher 1958; Breiman et al. 1984). That fails for more classes, for absolute error and under size
 limits. There, every subset of a few levels is tried; many are sorted, for classes along the first
 principal component of their class shares (Coppersmith et al. 1999).
+
+The best of so many subsets beats other features by luck alone, which costs a forest accuracy. So a
+forest asks for evidence: L levels explain a share R^2 of the impurity of n rows, which is
+F = R^2 n / (L - 1) times what chance would. Unless both are large enough, the levels are put in a
+random order, where they have no more cuts than a number has.
 """
 
 import numpy as np
@@ -13,7 +18,7 @@ from tercet.runtime.compiler import helper
 from tercet.runtime.random import scramble
 from tercet.trees.exact.criteria import FIRST_CELL, padded, scan
 from tercet.trees.exact.cuts import allowed_cut, short_side
-from tercet.trees.exact.samples import copy_row, extent, put_row
+from tercet.trees.exact.samples import clamp, copy_row, extent, put_row
 from tercet.trees.exact.state import (
     ABSOLUTE,
     EVERY_SUBSET_LEVELS,
@@ -27,6 +32,7 @@ from tercet.trees.exact.state import (
 
 ORDER_STEPS = 2**30  # means that differ by less than their range over this may swap places
 POWER_STEPS = 5
+CHANCE = 2.0  # F of a meaningless category is about 1, and somewhat more in a bootstrap sample
 
 
 @helper
@@ -37,14 +43,16 @@ def best_subset(
     s, facts, levels = g.scratch, g.scratch.facts[0], g.scratch.levels
     n_levels = _tabulate(g, n, low, high)
     size, n_subsets = _merge_levels(s, n, n_levels), (1 << min(n_levels, 62) - 1) - 1
+    tries_all = n_levels <= EVERY_SUBSET_LEVELS and not g.rules.random_cuts
+    least_evidence = g.rules.least_evidence
     first = last = 0  # subsets to try, as bits; 0 stands for the sorted levels
-    if g.rules.random_cuts:
-        _draw_sides(s, n_levels, seed)
-    elif n_levels == 2:
+    if n_levels == 2:
         first = last = 1
-    elif n_levels <= EVERY_SUBSET_LEVELS and facts.criterion == ABSOLUTE:
+    elif least_evidence and _evidence(s, n, n_levels) < least_evidence:
+        _shuffle_levels(s, n_levels, seed)
+    elif tries_all and facts.criterion == ABSOLUTE:
         first, last = 1, n_subsets
-    elif n_levels <= EVERY_SUBSET_LEVELS and (facts.n_slots > 2 or g.rules.is_limited):
+    elif tries_all and (facts.n_slots > 2 or g.rules.is_limited):
         first = last = _best_of_all(g, batch, n_levels, n_subsets)
     else:
         _sort_levels(s, size, n_levels)
@@ -55,6 +63,10 @@ def best_subset(
         for i in range(size):
             s.merged.keys[i] = levels.order[levels.owner[i]]
         low, high = extent(s.merged.keys, size)
+        if g.rules.random_cuts:
+            low += (seed & 2**32 - 1) * (high - low) >> 32
+            high = low + 1
+            clamp(s.merged.keys, size, low, high)
         gain, cut = allowed_cut(g, batch, s.merged, size, low, high, floor)
         if gain > floor:
             best, floor, s.best[0].n_levels = gain, gain + facts.tolerance, n_levels
@@ -125,14 +137,36 @@ def _merge_levels(s: Scratch, n: int, n_levels: int) -> int:
 
 
 @helper
-def _draw_sides(s: Scratch, n_levels: int, seed: int) -> None:
-    n_upper = 0
-    while n_upper == 0 or n_upper == n_levels:
-        n_upper = 0
-        for level in range(n_levels):
-            seed += 1
-            s.levels.order[level] = np.int64(scramble(seed)) < 0
-            n_upper += s.levels.order[level]
+def _evidence(s: Scratch, n: int, n_levels: int) -> float:
+    """R^2 (F - CHANCE), with R^2 taken of the squared error or of Gini's impurity."""
+    facts, levels, pairs = s.facts[0], s.levels, s.whole.pairs
+    between, baseline, whole = 0.0, 0.0, facts.impurity
+    for level in range(n_levels):
+        sums, squares = levels.table[levels.keys[level]], 0.0
+        for slot in range(1 - facts.by_class, facts.n_slots):
+            squares += sums[slot] * sums[slot]
+        between += squares / levels.weights[level]
+    if facts.by_class:
+        for slot in range(facts.n_slots):
+            baseline += s.totals[slot] * s.totals[slot]
+        whole = facts.weight
+    elif facts.criterion == ABSOLUTE:  # its residuals are from the median
+        moment = whole = 0.0
+        for i in range(n):
+            moment += pairs[2 * i + 1]
+            whole += pairs[2 * i + 1] * pairs[2 * i + 1] / pairs[2 * i]
+        baseline = moment * moment
+    explained = (between - baseline / facts.weight) / (whole - baseline / facts.weight)
+    return explained * (explained * facts.count / (n_levels - 1) - CHANCE)
+
+
+@helper
+def _shuffle_levels(s: Scratch, n_levels: int, seed: int) -> None:
+    for level in range(n_levels):
+        step = (
+            np.int64(scramble(seed + 1 + level) >> np.uint64(32)) * (ORDER_STEPS // n_levels) >> 32
+        )
+        s.levels.order[level] = step * n_levels + level
 
 
 @helper
