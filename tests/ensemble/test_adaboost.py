@@ -237,3 +237,14 @@ def test_weighted_median_with_ties(weights):
     answers = np.random.default_rng(0).integers(-2, 3, size=(200, len(weights))) * 1.0
     weighted_medians(answers, weights, np.empty((2, len(weights))), out := np.empty(200))
     assert np.array_equal(out, np.quantile(answers, 0.5, 1, method="inverted_cdf", weights=weights))
+
+
+def test_a_regressor_refuses_a_classifier_s_stumps():
+    """Their wider leaves would be written past the end of each row's answers."""
+    X, y = np.arange(30.0)[:, None], np.arange(30) // 10
+    model = AdaBoostRegressor()
+    vars(model).update(
+        {k: v for k, v in vars(AdaBoostClassifier().fit(X, y)).items() if k.endswith("_")}
+    )
+    with pytest.raises(ValueError, match="stumps are invalid"):
+        model.check_state()

@@ -5,7 +5,8 @@ import pytest
 from tercet import ID3Classifier
 from tercet.data.schema import DATE_PARTS, Column, Schema
 from tercet.trees.conditions import Condition
-from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT, NODE, Forest, join
+from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT, NODE, Forest
+from tercet.trees.joining import join
 from tercet.trees.printing import Outline, to_rules, to_text
 
 SCHEMA = Schema(

@@ -27,7 +27,8 @@ from tercet.ensemble.members import (
 from tercet.runtime.threads import check_cancelled
 from tercet.trees.base import Tree
 from tercet.trees.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from tercet.trees.forest import MISSING_BOTH, Forest, join
+from tercet.trees.forest import MISSING_BOTH, Forest
+from tercet.trees.joining import join
 from tercet.trees.stumps import Stumps, one_stump
 
 NOT_PART_OF_A_STUMP = {"random_state": None, "n_jobs": None}
@@ -170,7 +171,8 @@ class AdaBoost(Estimator):
         count = len(self.members_)
         if self.stumps_ is not None:
             require(isinstance(self.stumps_, Forest) and not count, "the stumps are invalid")
-            count, width = self.stumps_.n_trees, len(getattr(self, "classes_", [0]))
+            count = self.stumps_.n_trees
+            width = len(self.classes_) if isinstance(self, Classifier) else 1
             require(count and self.stumps_.values.shape[1] == width, "the stumps are invalid")
             require(np.diff(self.stumps_.tree_start).max() <= 3, "a stump has several splits")
             self.stumps_.check_against(self.schema_, width)

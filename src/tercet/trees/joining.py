@@ -1,5 +1,7 @@
 """Joining forests as they arrive, so that a large one is never in memory twice."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tercet.runtime.compiler import kernel
@@ -53,7 +55,7 @@ class Joiner:
     def add(self, forest: Forest) -> float:
         """Returns the share of the trees that is in."""
         before = {name: array.size for name, array in self._arrays.items()}
-        done = (before["tree_output"] + forest.n_trees) / self._n_trees
+        done = max(1, before["tree_output"] + forest.n_trees) / max(1, self._n_trees)
         parts = {name: getattr(forest, name) for name in self._arrays}
         parts["tree_start"] = forest.tree_start[1:] + before["nodes"]
         parts["set_start"] = forest.set_start[1:] + before["set_codes"]
@@ -63,3 +65,11 @@ class Joiner:
 
     def finish(self) -> Forest:
         return Forest(**{name: array.finish() for name, array in self._arrays.items()})
+
+
+def join(forests: Sequence[Forest]) -> Forest:
+    """The trees of several forests, in order. Their values must be equally wide."""
+    joiner = Joiner(sum(forest.n_trees for forest in forests))
+    for forest in forests:
+        joiner.add(forest)
+    return joiner.finish()
