@@ -220,3 +220,14 @@ def test_pausing_the_walk_changes_nothing(monkeypatch):
 def test_options_that_cannot_act_are_refused(options):
     with pytest.raises(ValueError, match="confidence"):
         C45Classifier(**options).fit(*weather())
+
+
+@pytest.mark.parametrize("gap_share", [0, 0.3])
+def test_a_batch_gets_the_likeliest_classes(gap_share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    y = np.array(["low", "middle", "high"])[np.digitize(X.sum(axis=1), [-1, 1])]
+    model = C45Classifier().fit(X[:500], y[:500])
+    X[rng.random(X.shape) < gap_share] = np.nan
+    expected = model.classes_[model.predict_proba(X).argmax(axis=1)]
+    np.testing.assert_array_equal(model.predict(X), expected)

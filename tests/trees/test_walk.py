@@ -8,6 +8,7 @@ from scipy import sparse
 from tercet.data.containers import open_input
 from tercet.data.encoding import learn_table
 from tercet.trees import forest as fmt
+from tercet.trees.joining import join
 from tercet.trees.paths import ancestry, paths_to
 from tercet.trees.walk import add_predictions, leaves
 
@@ -72,7 +73,7 @@ CONTAINERS = {
 @pytest.mark.parametrize(("flags", "outputs"), [([0, 4], 1), ([0, 2, 4, 6, 8, 10], 3)])
 def test_walk_equals_its_naive_twin(container, n_rows, n_trees, flags, outputs):
     rng = np.random.default_rng(n_rows)
-    forest = fmt.join([random_tree(rng, flags, outputs) for _ in range(n_trees)])
+    forest = join([random_tree(rng, flags, outputs) for _ in range(n_trees)])
     X = rng.integers(LEVELS, size=(n_rows, WIDTH)) * rng.choice([0, 1, 1, np.nan], (n_rows, WIDTH))
     order = rng.permutation(n_rows)
     table = learn_table(open_input(CONTAINERS[container](X))).take(order)
@@ -89,6 +90,33 @@ def test_walk_equals_its_naive_twin(container, n_rows, n_trees, flags, outputs):
             visited += path
         assert paths.indices[paths.indptr[i] : paths.indptr[i + 1]].tolist() == visited
     np.testing.assert_allclose(out, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("flags", [[0, 2, 4, 6], [0, 8, 10]])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_tree_on_a_wide_table_equals_its_naive_twin(container, flags, seed):
+    rng = np.random.default_rng(seed)
+    forest = join([random_tree(rng, flags, 2) for _ in range(2)])
+    X = rng.integers(LEVELS, size=(900, 30)).astype(float)
+    X[600:][rng.random((300, 30)) < 0.2] = np.nan
+    table = learn_table(open_input(CONTAINERS[container](X))).take(np.arange(100, 900))
+    answers, paths = zip(*(naive_walk(forest, 0, row) for row in X[100:]), strict=True)
+    out, first = np.zeros((800, 3)), forest.tree_output[0]
+    add_predictions(forest, table, out, last_tree=1)
+    np.testing.assert_allclose(out[:, first : first + 2], answers, atol=1e-12)
+    assert leaves(forest.head(1), table)[:, 0].tolist() == [path[-1] for path in paths]
+
+
+def test_joining_keeps_each_tree_and_takes_empty_forests():
+    rng = np.random.default_rng(0)
+    parts = [random_tree(rng, [0, 2], 2) for _ in range(6)]
+    whole = join([parts[0].head(0), *parts, parts[0].head(0)])
+    whole.check_state()
+    for row in rng.integers(LEVELS, size=(20, WIDTH)):
+        for part, root in zip(parts, whole.tree_start, strict=False):
+            assert (naive_walk(whole, root, row)[0] == naive_walk(part, 0, row)[0]).all()
+    assert join([parts[0].head(0)]).n_trees == 0
 
 
 def test_a_chain_counts_as_one_split():

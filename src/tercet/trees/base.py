@@ -10,9 +10,11 @@ from scipy import sparse
 
 from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.data.stored import require
-from tercet.trees.forest import LEAF, Forest
+from tercet.trees.forest import LEAF, MISSING_BOTH, Forest
 from tercet.trees.paths import ancestry, paths_to
 from tercet.trees.walk import add_predictions, leaves
+
+FEW_ROWS = 256  # for more, finding each leaf's class is quicker than finding each row's
 
 
 def check_forest(model: Any) -> None:
@@ -74,6 +76,15 @@ class Tree(Estimator):
 
 class TreeClassifier(Tree, Classifier):
     _needs_two_classes = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        table, forest = self._table(X), self.forest_
+        few_rows = table.n_rows < max(FEW_ROWS, len(forest.values))
+        if few_rows or (not table.is_complete and forest.has(MISSING_BOTH).any()):
+            return super().predict(table)
+        labels = self.classes_[forest.values.argmax(axis=1)]
+        return labels.take(forest.nodes["child"][self.apply(table)])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class shares of each row's leaf."""

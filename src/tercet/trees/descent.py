@@ -14,6 +14,7 @@ from tercet.trees.steps import add_answer, blend, exact_step, heaviest_leaf
 from tercet.trees.tiles import VECTOR, grade_rows, row_stride, scatter_rows
 
 BATCH, LATER_STEPS = 256, 6
+NODES_PER_LINE, FETCHED_NODES_PER_ROW = 8, 32
 NODE, MOVED, GRADES, LANE, END = range(5)  # the rows of `lanes`; GRADES is a row's address
 LANES_SHAPE = 5, BATCH + VECTOR
 Four = tuple[int, int, int, int]
@@ -161,6 +162,8 @@ def _walk_tile(
         n_trees = min(group, wanted[1] - first)
         for start in range(0, size, BATCH):
             n = min(BATCH, size - start)
+            if n_trees == 1 and first + 1 < wanted[1]:
+                _fetch_part(trees, first + 1, start, n, size)
             _start_lanes(trees, lanes, first, n_trees, grades + start * stride, n, stride)
             _descend(trees, lanes, n_trees * n, has_gaps, grades, rows, itemsize)
             for k in range(n_trees):
@@ -170,7 +173,17 @@ def _walk_tile(
                         reached[top + start + i, first + k] = ends[i]
                 else:
                     at = (top + start) * sums.shape[1] + trees.tree_output[first + k]
-                    _add_answers(trees, ends, out, at, sums.shape[1])
+                    add_answers(trees, ends, out, at, sums.shape[1])
+
+
+@helper
+def _fetch_part(trees: Compact, tree: int, start: int, n: int, size: int) -> None:
+    """If `size` rows will visit most of a tree, loads the share of it that n of them stand for."""
+    root = trees.tree_start[tree]
+    n_nodes = trees.tree_start[tree + 1] - root
+    if n_nodes < FETCHED_NODES_PER_ROW * size:
+        for node in range(n_nodes * start // size, n_nodes * (start + n) // size, NODES_PER_LINE):
+            simd.prefetch(trees.words, 2 * (root + node))
 
 
 @helper
@@ -186,6 +199,6 @@ def _start_lanes(
 
 
 @helper
-def _add_answers(trees: Compact, ends: np.ndarray, out: np.ndarray, at: int, stride: int) -> None:
+def add_answers(trees: Compact, ends: np.ndarray, out: np.ndarray, at: int, stride: int) -> None:
     for i in range(len(ends)):
         add_answer(trees, np.int64(trees.words[2 * ends[i]]) - 1, 1.0, out, at + i * stride)

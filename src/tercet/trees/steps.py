@@ -23,7 +23,13 @@ def exact_step(trees: Compact, at: int, row: int, itemsize: int) -> int:
     node = trees.nodes[at]
     if node.test & LEAF:
         return at
-    value = read_value(row, trees.column_of[node.test >> FLAG_BITS], itemsize)
+    column = trees.column_of[node.test >> FLAG_BITS]
+    return child_for(trees, at, read_value(row, column, itemsize))
+
+
+@helper
+def child_for(trees: Compact, at: int, value: float) -> int:
+    node = trees.nodes[at]
     if value != value:
         return at if node.test & MISSING_BOTH else at + node.child + (node.test & MISSING_LEFT == 0)
     if not node.test & BY_SET:

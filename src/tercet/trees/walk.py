@@ -9,10 +9,12 @@ from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled, parallel_ranges, thread_count
 from tercet.trees.compact import Compact, compact
 from tercet.trees.descent import BATCH, LANES_SHAPE, walk_rows
+from tercet.trees.direct import walk_cells
 from tercet.trees.forest import Forest
 from tercet.trees.tiles import VECTOR, row_stride
 
 FEW_WALKS = 8192  # up to this many rows times trees, threads cost more than they save
+CELLS_PER_STEP = 3  # grading this many cells costs as much as a step on raw values adds
 FEW_CELLS = 4096
 WALKS_PER_CALL = 1 << 20
 TILE_CELLS = 1 << 15, 1 << 20  # least and most
@@ -60,15 +62,23 @@ def _walk(
         matrix = matrix if width == table.n_features else matrix.take(trees.columns, 1)
         _call(trees, DENSE, matrix, (0, n_rows, n_rows), wanted, sums, reached)
         return
+    is_wide = not table.is_sparse and table.n_features > CELLS_PER_STEP * trees.usual_depth
+    is_direct = is_wide and len(wanted) == 1
     # Each tree is fetched once a tile, so large trees want many rows. Small tiles stay cached.
     cells = min(max(16 * len(forest.nodes) // forest.n_trees, TILE_CELLS[0]), TILE_CELLS[1])
     tile_rows, threads = max(1, cells // width), 1 if is_light else thread_count(n_jobs)
     most_rows = min(WALKS_PER_CALL // len(wanted), MATRIX_CELLS // width)
     if table.is_sparse:  # one tile is all that is dense, and its rows cost only their cells
         tile_rows = max(tile_rows, min(2 * VECTOR // len(wanted), TILE_CELLS[1] // width))
+    if table.is_sparse or (is_direct and (table.is_complete or not trees.most_forks)):  # no matrix
         most_rows = WALKS_PER_CALL // len(wanted)
 
     def walk_range(start: int, stop: int) -> None:
+        if is_direct:
+            lanes = np.empty(LANES_SHAPE, np.int64)
+            start = walk_cells(trees, wanted[0], table.cells, start, stop, lanes, sums, reached)
+            if start == stop:
+                return
         span = start, stop - start, min(tile_rows, stop - start)
         if table.is_sparse:
             source, matrix = table.cells, np.zeros((span[2], width))
