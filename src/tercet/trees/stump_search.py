@@ -12,7 +12,7 @@ Categories: by each class's share in the level, or by the level's mean.
 import numpy as np
 
 from tercet.data.ranks import N_VALUES, Ranks
-from tercet.runtime.compiler import helper, kernel
+from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.trees.multiway_scan import Scan, set_item, sort_items
 from tercet.trees.stump_groups import Block
@@ -132,6 +132,14 @@ def arrange(ranks: Ranks, feature: int, groups: np.ndarray, which: int, scratch:
         scratch.order[i] = i - n_moved + (count if i < n_moved else 0)
 
 
+@inline
+def _contrast(mass: int, amount: int, whole_mass: int, whole_amount: int) -> tuple[float, float]:
+    """The numerator and denominator of a left side's score."""
+    left, right = float(mass), float(whole_mass - mass)
+    contrast = float(amount) * right - float(whole_amount - amount) * left
+    return contrast * contrast, left * right
+
+
 @helper
 def _scan_one_target(
     round_: Round, groups: np.ndarray, scratch: Scratch, best: float
@@ -148,10 +156,9 @@ def _scan_one_target(
     for i in range(1, len(groups)):
         g = order[i - 1]
         mass, amount = mass + masses[g], amount + amounts[g] * (1 - groups[g].label)
-        left, right = float(mass), float(whole_mass - mass)
-        contrast = float(amount) * right - float(whole_amount - amount) * left
-        if contrast * contrast > bar * left * right and groups[g].low != groups[order[i]].low:
-            best = contrast * contrast / (left * right)
+        gain, spread = _contrast(mass, amount, whole_mass, whole_amount)
+        if gain > bar * spread and groups[g].low != groups[order[i]].low:
+            best = gain / spread
             bar, n_left = best * TIE, i
     return best, n_left
 
@@ -185,6 +192,29 @@ def _scan_classes(groups: np.ndarray, scratch: Scratch, best: float) -> tuple[fl
     return best, n_left
 
 
+@helper
+def _scan_rows(
+    round_: Round, rows: np.ndarray, groups: np.ndarray, scratch: Scratch, best: float
+) -> tuple[float, int]:
+    """As `_scan_one_target` in regression, where groups are hardly fewer than rows.
+
+    It needs every row listed, and the groups in their own order.
+    """
+    masses, amounts, running = round_.of_row[MASS], round_.of_row[AMOUNT], scratch.of_group
+    mass = amount = 0
+    for i in range(len(rows)):
+        mass, amount = mass + masses[rows[i]], amount + amounts[rows[i]]
+        running[0, i], running[1, i] = mass, amount
+    bar, n_left = best * TIE, 0
+    for g in range(len(groups) - 1):
+        last = groups[g].stop - 1
+        gain, spread = _contrast(running[0, last], running[1, last], mass, amount)
+        if gain > bar * spread:
+            best = gain / spread
+            bar, n_left = best * TIE, g + 1
+    return best, n_left
+
+
 @kernel
 def search_block(round_: Round, block: Block, scratch: Scratch) -> None:
     ranks, n_classes, top = round_.ranks, len(scratch.sums), -1.0
@@ -193,17 +223,27 @@ def search_block(round_: Round, block: Block, scratch: Scratch) -> None:
         feature, best = block.first_feature + j, 0.999 * top
         round_.scores[feature] = -1.0
         groups = block.groups[block.group_start[j] : block.group_start[j + 1]]
-        weigh_groups(round_, block, j, scratch)
         if ranks.n_levels[feature]:
             n_arrangements = n_classes if n_classes > 2 else 1
         else:
             n_arrangements = 1 + (groups[len(groups) - 1].low == ranks.layout[feature, N_VALUES])
+        rows = block.rows[block.row_start[j] : block.row_start[j + 1]]
+        by_rows = (
+            len(rows) == len(round_.targets) > 0
+            and n_arrangements == 1
+            and not ranks.n_levels[feature]
+        )
+        if not by_rows:
+            weigh_groups(round_, block, j, scratch)
         for which in range(n_arrangements):
-            arrange(ranks, feature, groups, which, scratch)
-            if n_classes > 2:
-                best, n_left = _scan_classes(groups, scratch, best)
+            if by_rows:
+                best, n_left = _scan_rows(round_, rows, groups, scratch, best)
             else:
-                best, n_left = _scan_one_target(round_, groups, scratch, best)
+                arrange(ranks, feature, groups, which, scratch)
+                if n_classes > 2:
+                    best, n_left = _scan_classes(groups, scratch, best)
+                else:
+                    best, n_left = _scan_one_target(round_, groups, scratch, best)
             if n_left:
                 round_.choices[feature, 0], round_.choices[feature, 1] = which, n_left
                 round_.scores[feature], top = best, max(top, best)
