@@ -45,7 +45,7 @@ def on_each_worker(client, function):
         with exchange_among(name, addresses) as reduce:
             return function(rank, reduce)
 
-    client.run(open_inbox, name)
+    client.run(open_inbox, name, len(crew))
     futures = [client.submit(work, k, workers=[at], pure=False) for k, at in enumerate(addresses)]
     return results(client, futures, crew)
 

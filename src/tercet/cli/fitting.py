@@ -30,14 +30,14 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
     began = time.perf_counter()
     data = _ingest(estimator, training)
     if "time_limit" in estimator.get_params():
-        with _progress_of(estimator, True):
+        with progress_of(estimator, True):
             estimator.fit(training.X, training.y, training.weights, groups=training.groups)
         held_out = held_out_by(estimator, data)
     else:
         _note_ids(data)
         is_watched = sys.stderr.isatty() and data.n_rows > QUICK_ROWS
         # All rows first: a fault in the data is then reported of the whole, not of one fold.
-        with _progress_of(estimator, is_watched):
+        with progress_of(estimator, is_watched):
             estimator.fit_dataset(data)
         with progress("Scoring", None, is_watched):
             held_out = cross_predict(estimator, data, training.groups, seed)
@@ -52,7 +52,7 @@ def _note_ids(data: Dataset) -> None:
 
 
 @contextlib.contextmanager
-def _progress_of(estimator: Any, is_shown: bool) -> Iterator[None]:
+def progress_of(estimator: Any, is_shown: bool) -> Iterator[None]:
     """The estimator shows its progress during the block, and is saved with its own setting."""
     own = estimator.get_params(deep=False)
     if is_shown and "verbose" in own:
@@ -72,9 +72,8 @@ def _ingest(estimator: Any, training: Training) -> Dataset:
     )
 
 
-def summarise(family: str, training: Training, fitted: Fitted) -> dict[str, Any]:
+def summarise(family: str, training: Training, model: Any, held_out: HeldOut) -> dict[str, Any]:
     """What `--json` prints, and the model file keeps."""
-    model, held_out = fitted.model, fitted.held_out
     summary = {
         "model": family,
         "estimator": type(model).__name__,

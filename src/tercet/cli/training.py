@@ -53,12 +53,21 @@ class Training:
         return None if self.classify else float(self.y.to_numpy().std())
 
 
-def read_training(path: str, asked: Roles, classify: bool | None, options: ReadOptions) -> Training:
-    """With `classify` None, the target's values decide."""
+@dataclass(frozen=True)
+class TypedRows:
+    """The rows of one file that have a target. They may be few, if other files have more."""
+
+    X: Any
+    frame: pl.DataFrame
+    roles: Roles
+    written_target: pl.Series
+    rows_without_target: int
+    habits: dict[str, Any]
+
+
+def read_rows(path: str, asked: Roles, options: ReadOptions) -> TypedRows:
     with open_table(path, options) as table:
         cells = table.whole(plain_request(options, asked.target, asked.group or ""))
-    if cells.frame.is_empty():
-        raise ValueError("The file has no rows of data")
     roles = _resolve(asked, cells)
     expected = {roles.weight: NUMBER, roles.group: CATEGORY}
     reader = ColumnReader(options, {name: kind for name, kind in expected.items() if name})
@@ -69,26 +78,35 @@ def read_training(path: str, asked: Roles, classify: bool | None, options: ReadO
     if left_out := len(has_target) - int(has_target.sum()):
         frame, cells = frame.filter(has_target), cells.filter(has_target)
         note_rows_without_target(left_out, roles.target)
+    refuse_infinity(frame, cells)
+    if roles.weight and frame.height:
+        check_weights(frame.get_column(roles.weight), cells)
+    X, written = _features(frame, cells, part_of), cells.frame.get_column(roles.target)
+    return TypedRows(X, frame, roles, written, left_out, habits_of(reader, cells, frame))
+
+
+def read_training(path: str, asked: Roles, classify: bool | None, options: ReadOptions) -> Training:
+    """With `classify` None, the target's values decide."""
+    rows = read_rows(path, asked, options)
+    frame, roles = rows.frame, rows.roles
+    if not frame.height + rows.rows_without_target:
+        raise ValueError("The file has no rows of data")
     if frame.height < 2:
         raise ValueError(f"Fitting needs at least two rows with a value for {quoted(roles.target)}")
-    refuse_infinity(frame, cells)
     y = frame.get_column(roles.target)
     classify = target.looks_like_classes(y) if classify is None else classify
     y = target.as_classes(y) if classify else target.as_numbers(y)
-    weights = frame.get_column(roles.weight) if roles.weight else None
-    if weights is not None:
-        check_weights(weights, cells)
     return Training(
-        _features(frame, cells, part_of),
+        rows.X,
         y,
-        weights,
+        frame.get_column(roles.weight) if roles.weight else None,
         _group_codes(frame.get_column(roles.group)) if roles.group else None,
         classify,
         roles,
         frame,
-        left_out,
-        target.spellings(y, cells.frame.get_column(roles.target)),
-        habits_of(reader, cells, frame),
+        rows.rows_without_target,
+        target.spellings(y, rows.written_target),
+        rows.habits,
     )
 
 

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("distributed") is None:
-    raise ImportError("A cluster needs Dask: pip install 'tercet[dask]'")
+    raise ImportError('A cluster needs Dask: in Tercet\'s folder, run pip install ".[dask]"')
 
 from tercet.cluster.fitting import fit
 from tercet.cluster.prediction import predict

@@ -14,82 +14,114 @@ from typing import Any
 
 import numpy as np
 from distributed import get_worker, secede
+from distributed.comm import connect
 from distributed.protocol import to_serialize
 
-from tercet.cluster.workers import POLL_SECONDS, lost
+from tercet.cluster.workers import PATIENCE_SECONDS, POLL_SECONDS, lost
 
-HANDLER = "tercet_deliver"
+HANDLER = "tercet_listen"
 
-# By fit and worker, since several workers may share a process.
-_inboxes: dict[tuple[str, str], queue.SimpleQueue] = {}
+# By fit and worker, since workers may share a process: a queue for each sender's arrays.
+_inboxes: dict[tuple[str, str], list[queue.SimpleQueue]] = {}
 
 
-def open_inbox(name: str, dask_worker: Any) -> None:
+def open_inbox(name: str, n_workers: int, dask_worker: Any) -> None:
     """Runs on every worker of a fit before any of them sends."""
 
-    def deliver(name: str, sender: int, number: int, array: np.ndarray) -> None:
-        if inbox := _inboxes.get((name, dask_worker.address)):
-            inbox.put(((sender, number), array))
+    async def listen(comm: Any, name: str, sender: int) -> None:
+        inbox = _inboxes.get((name, dask_worker.address))
+        arrivals = inbox[sender] if inbox else queue.SimpleQueue()
+        with contextlib.suppress(OSError):
+            while True:
+                arrivals.put(await comm.read())
+        arrivals.put(None)
 
-    dask_worker.handlers[HANDLER] = deliver
-    _inboxes[name, dask_worker.address] = queue.SimpleQueue()
+    dask_worker.handlers[HANDLER] = listen
+    _inboxes[name, dask_worker.address] = [queue.SimpleQueue() for _ in range(n_workers)]
+
+
+class _Link:
+    """The way to one other worker."""
+
+    def __init__(self, worker: Any, address: str, greeting: dict[str, Any]) -> None:
+        self._worker, self._address, self._greeting = worker, address, greeting
+        self._comm: Any = None
+        # A connection sends from our memory, in its own time. The array before last has arrived,
+        # since the peer has answered after it, so two buffers in turn are enough.
+        self._buffers = [np.empty(0, np.uint8), np.empty(0, np.uint8)]
+
+    def send(self, array: np.ndarray) -> concurrent.futures.Future:
+        self._buffers.reverse()
+        if len(self._buffers[0]) < array.nbytes:
+            self._buffers[0] = np.empty(array.nbytes, np.uint8)
+        copy = np.ndarray(array.shape, array.dtype, self._buffers[0])
+        copy[...] = array
+        return self._start(self._write(copy))
+
+    def close(self, delay: float) -> None:
+        self._start(self._close(delay))
+
+    def _start(self, coroutine: Any) -> concurrent.futures.Future:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._worker.loop.asyncio_loop)
+
+    async def _write(self, array: np.ndarray) -> None:
+        if self._comm is None:
+            self._comm = await connect(self._address, **self._worker.connection_args)
+            await self._comm.write({"op": HANDLER, "reply": False, **self._greeting})
+        await self._comm.write(to_serialize(array), on_error="raise")
+
+    async def _close(self, delay: float) -> None:
+        await asyncio.sleep(delay)
+        if self._comm is not None:
+            await self._comm.close()
 
 
 class Exchange:
     """One worker's end. Calling it is the `reduce` of a fit."""
 
-    def __init__(self, name: str, addresses: Sequence[str], inbox: queue.SimpleQueue) -> None:
-        self._name, self._addresses, self._inbox = name, addresses, inbox
-        self._worker = get_worker()
-        self._task = self._worker.state.tasks[self._worker.get_current_task()]
-        self._rank = addresses.index(self._worker.address)
-        self._early: dict[tuple[int, int], np.ndarray] = {}
-        self._sending: list[concurrent.futures.Future] = []
+    def __init__(self, name: str, addresses: Sequence[str]) -> None:
+        self._worker = worker = get_worker()
+        self._task = worker.state.tasks[worker.get_current_task()]
+        self._addresses, self._rank = addresses, addresses.index(worker.address)
+        self._inbox = _inboxes[name, worker.address]
+        self.links = [_Link(worker, to, {"name": name, "sender": self._rank}) for to in addresses]
         self.n_sums = self.n_bytes = 0
 
     def __call__(self, array: np.ndarray) -> None:
-        self._check()
+        self._check_wanted()
         self.n_sums += 1
         rank, count = self._rank, len(self._addresses)
         paired = 1 << count.bit_length() - 1
-        total = array.copy()  # what is sent must not change while it waits on the connection
         if rank >= paired:
-            self._send(rank - paired, total)
-            array[...] = self._receive(rank - paired, total)
+            self._send(rank - paired, array)
+            array[...] = self._receive(rank - paired, array)
             return
         if rank + paired < count:
-            total += self._receive(rank + paired, total)
+            array += self._receive(rank + paired, array)
         for bit in range(paired.bit_length() - 1):
-            self._send(rank ^ 1 << bit, total)
-            total = total + self._receive(rank ^ 1 << bit, total)
+            self._send(rank ^ 1 << bit, array)
+            array += self._receive(rank ^ 1 << bit, array)
         if rank + paired < count:
-            self._send(rank + paired, total)
-        array[...] = total
-
-    def finish(self) -> None:
-        """A last sum, of a type that no fit uses: a worker that expects another will know."""
-        self(np.zeros(1, np.uint8))
-        while self._sending:
-            concurrent.futures.wait(self._sending, POLL_SECONDS)
-            self._check()
+            self._send(rank + paired, array)
 
     def _send(self, peer: int, array: np.ndarray) -> None:
-        deliver = getattr(self._worker.rpc(self._addresses[peer]), HANDLER)
-        message = deliver(
-            name=self._name, sender=self._rank, number=self.n_sums, array=to_serialize(array)
-        )
-        loop = self._worker.loop.asyncio_loop
-        self._sending.append(asyncio.run_coroutine_threadsafe(message, loop))
         self.n_bytes += array.nbytes
+        sending = self.links[peer].send(array)
+        while not concurrent.futures.wait([sending], POLL_SECONDS).done:
+            self._check_wanted()
+        try:
+            sending.result()
+        except OSError as error:
+            raise lost(f"The worker at {self._addresses[peer]} cannot be reached") from error
 
     def _receive(self, peer: int, like: np.ndarray) -> np.ndarray:
-        while (peer, self.n_sums) not in self._early:
-            try:
-                key, array = self._inbox.get(timeout=POLL_SECONDS)
-                self._early[key] = array
-            except queue.Empty:
-                self._check()
-        array = self._early.pop((peer, self.n_sums))
+        while True:
+            with contextlib.suppress(queue.Empty):
+                array = self._inbox[peer].get(timeout=POLL_SECONDS)
+                break
+            self._check_wanted()
+        if array is None:
+            raise lost(f"The worker at {self._addresses[peer]} died or left")
         if (array.shape, array.dtype) != (like.shape, like.dtype):
             raise RuntimeError(
                 "The workers took different steps: give them the same versions of Tercet and "
@@ -97,14 +129,10 @@ class Exchange:
             )
         return array
 
-    def _check(self) -> None:
+    def _check_wanted(self) -> None:
         # Dask cannot stop a running task, but marks it once the client cancels it, or is gone.
-        if self._task.state == "cancelled" or self._worker.status.name.startswith("clos"):
+        if self._task.state == "cancelled" or self._worker.status.name in ("closing", "closed"):
             raise lost("The fit was cancelled on a worker")
-        for message in [message for message in self._sending if message.done()]:
-            self._sending.remove(message)
-            if message.cancelled() or message.exception():
-                raise lost(f"The worker at {self._worker.address} could not reach another")
 
 
 @contextlib.contextmanager
@@ -115,9 +143,13 @@ def exchange_among(name: str, addresses: Sequence[str]) -> Iterator[Exchange]:
         raise lost(f"The worker at {key[1]} was restarted")
     # Off the worker's pool, or two fits could each hold a thread that the other needs to start.
     secede()
+    # After a failure the links linger, so that the client hears of the cause and not of its echo.
+    exchange, delay = Exchange(name, addresses), PATIENCE_SECONDS
     try:
-        exchange = Exchange(name, addresses, _inboxes[key])
         yield exchange
-        exchange.finish()
+        exchange(np.zeros(1, np.uint8))  # of a type that no fit sums, so none can end early unseen
+        delay = 0
     finally:
         del _inboxes[key]
+        for link in exchange.links:
+            link.close(delay)

@@ -67,7 +67,7 @@ def fit_by_sums(
     crew = workers_of(client)[: max(1, most)]
     plan = _Plan(f"tercet-{uuid.uuid4().hex}", [worker.address for worker in crew], survey, held)
     try:
-        client.run(open_inbox, plan.name, workers=plan.addresses)
+        client.run(open_inbox, plan.name, len(crew), workers=plan.addresses)
     except OSError as error:
         raise lost("A worker did not answer") from error
     bins = None

@@ -1,7 +1,8 @@
 """`tercet fit`"""
 
 import enum
-from typing import TYPE_CHECKING, Annotated
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
@@ -44,6 +45,10 @@ def fit(
         str | None, Option(metavar="COLUMN", help="Score on groups that training never saw.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="For all draws.")] = 0,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="local|ADDRESS", help="Train on Dask. DATA may be a folder or a glob."),
+    ] = None,
     as_json: AsJson = False,
     reading: "ReadOptions",
 ) -> None:
@@ -66,22 +71,27 @@ def fit(
         reporting.check_report_path(report, data, out)
 
     classify = None if task is None else task == Task.classification
+    roles = Roles(target, weight, group, drop or ())
+    if cluster is not None:
+        _check_cluster(report, reading)
+        from tercet.cli.clustering import Request, fit_on_cluster
+
+        request = Request(cluster, data, roles, classify, reading, model, parameters, seed)
+        estimator, summary = fit_on_cluster(request, out, as_json)
+        _announce(estimator, summary, as_json)
+        return say_json(summary | {"report": None}) if as_json else None
     with reporting.noted_warnings() as noted:
-        training = read_training(data, Roles(target, weight, group, drop or ()), classify, reading)
+        training = read_training(data, roles, classify, reading)
         estimator = make_estimator(model, training.spread, seed, parameters)
         columns = views.describe_columns(training)
         if not as_json:
             say(views.columns_text(training, columns), views.task_text(training, task is None))
         fitted = fit_and_score(estimator, training, seed)
 
-    summary = summarise(model, training, fitted)
+    summary = summarise(model, training, fitted.model, fitted.held_out)
     SavedModel(fitted.model, summary, training.habits, training.spellings).save(out)
-    if summary.get("interrupted"):
-        tell("Interrupted: the best model so far is kept")
     summary |= {"columns": columns, "seconds": fitted.seconds, "out": out}
-    if not as_json:
-        say(views.leaderboard_text(fitted.model), views.held_out_text(summary))
-        print(f"Saved {summary['estimator']} to {one_line(out)} ({fitted.seconds:.1f} s)")
+    _announce(fitted.model, summary, as_json)
     if report is not None:
         command = reporting.Command(context.obj, data, seed, noted)
         reporting.report_on(command, training, fitted, summary, report)
@@ -89,3 +99,22 @@ def fit(
             print(f"Wrote the report to {one_line(report)}")
     if as_json:
         say_json(summary | {"report": report})
+
+
+def _check_cluster(report: str | None, reading: "ReadOptions") -> None:
+    if find_spec("distributed") is None:
+        raise ValueError('--cluster needs Dask: in Tercet\'s folder, run pip install ".[dask]"')
+    if report is not None or reading.ignore_case:
+        option = "--ignore-case" if report is None else "--report"
+        raise ValueError(f"{option} needs all rows on one machine: omit it with --cluster")
+
+
+def _announce(model: Any, summary: dict[str, Any], as_json: bool) -> None:
+    from tercet.cli import views
+
+    if summary.get("interrupted"):
+        tell("Interrupted: the best model so far is kept")
+    if not as_json:
+        say(views.leaderboard_text(model), views.held_out_text(summary))
+        name, out, seconds = summary["estimator"], one_line(summary["out"]), summary["seconds"]
+        print(f"Saved {name} to {out} ({seconds:.1f} s)")
