@@ -98,8 +98,8 @@ def test_walk_equals_its_naive_twin(container, n_rows, n_trees, flags, outputs):
 def test_one_tree_on_a_wide_table_equals_its_naive_twin(container, flags, seed):
     rng = np.random.default_rng(seed)
     forest = join([random_tree(rng, flags, 2) for _ in range(2)])
-    X = rng.integers(LEVELS, size=(900, 30)).astype(float)
-    X[600:][rng.random((300, 30)) < 0.2] = np.nan
+    X = rng.integers(LEVELS, size=(900, 80)).astype(float)
+    X[600:][rng.random((300, 80)) < 0.2] = np.nan
     table = learn_table(open_input(CONTAINERS[container](X))).take(np.arange(100, 900))
     answers, paths = zip(*(naive_walk(forest, 0, row) for row in X[100:]), strict=True)
     out, first = np.zeros((800, 3)), forest.tree_output[0]

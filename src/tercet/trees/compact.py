@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, kernel
+from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT, Forest
 
@@ -51,7 +51,7 @@ class Compact(Struct):
 _compacts: weakref.WeakKeyDictionary[Forest, Compact] = weakref.WeakKeyDictionary()
 
 
-@helper
+@inline
 def grade(values: Any, exact_bit: int) -> Any:
     """Rounds down to a float32 less its last two bits, which then tell if anything was lost.
 
@@ -90,7 +90,7 @@ def _derive(forest: Forest, n_features: int) -> Compact:
     trees = Compact(
         words=np.empty(2 * len(forest.nodes), np.uint32),
         slot_bits=(len(with_sets) + len(columns)).bit_length() + 1,
-        usual_depth=max(1, (len(forest.nodes) // forest.n_trees).bit_length() - 1),
+        usual_depth=_usual_depth(forest),
         columns=columns,
         column_of=column_of,
         set_columns=column_of[with_sets],
@@ -102,6 +102,14 @@ def _derive(forest: Forest, n_features: int) -> Compact:
     )
     _encode(trees, code_slot)
     return trees
+
+
+def _usual_depth(forest: Forest) -> int:
+    """The first tree's mean over its training rows, within twice that of a balanced tree."""
+    cover = forest.cover[: forest.tree_start[1]]
+    with np.errstate(all="ignore"):
+        mean = np.nan_to_num(cover.sum() / cover[0] - 1)
+    return round(max(1, min(mean, 2 * len(cover).bit_length())))
 
 
 class _Tests(Struct):

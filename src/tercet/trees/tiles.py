@@ -1,5 +1,7 @@
 """Turning rows into a tile of grades, laid out as `trees.compact` describes."""
 
+from typing import Any
+
 import numpy as np
 
 from tercet.data.cells import Cells
@@ -17,6 +19,13 @@ def row_stride(trees: Compact, has_gaps: bool) -> int:
     return 1 + len(trees.set_columns) + len(trees.columns) + (has_gaps << trees.slot_bits - 1)
 
 
+@inline
+def _store_grades(tile: np.ndarray, at: int, values: Any, gap: int) -> int:
+    """Returns a bit for each gap."""
+    simd.store(tile, at, simd.select(values == values, grade(values, 0), gap))
+    return simd.mask_bits(values != values)
+
+
 @helper
 def grade_rows(
     trees: Compact, address: int, n_rows: int, itemsize: int, has_gaps: bool, tile: np.ndarray
@@ -29,15 +38,15 @@ def grade_rows(
     for copy in range(n_rows << has_gaps):  # in the order of memory, since vectors overshoot
         row, is_second = copy >> has_gaps, copy & has_gaps
         first = row * stride + 1 + n_sets + (is_second << trees.slot_bits - 1)
+        gap = 0 if is_second else HIGHEST_GRADE
         for column in range(0, width, VECTOR):
             at, count = row * width + column, width - column
-            if itemsize == 4:
+            if itemsize == 4:  # graded in its own branch, where the conversions cancel out
                 values = simd.convert(simd.load_first(singles, at, VECTOR, count), np.float64)
+                found |= _store_grades(tile, first + column, values, gap)
             else:
                 values = simd.load_first(doubles, at, VECTOR, count)
-            found |= simd.mask_bits(values != values)
-            gap = 0 if is_second else HIGHEST_GRADE
-            simd.store(tile, first + column, simd.select(values == values, grade(values, 0), gap))
+                found |= _store_grades(tile, first + column, values, gap)
         tile[row * stride] = 0
         for slot in range(0 if is_second else n_sets):
             code = read_value(address + row * width * itemsize, trees.set_columns[slot], itemsize)

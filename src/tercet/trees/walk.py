@@ -14,7 +14,7 @@ from tercet.trees.forest import Forest
 from tercet.trees.tiles import VECTOR, row_stride
 
 FEW_WALKS = 8192  # up to this many rows times trees, threads cost more than they save
-CELLS_PER_STEP = 3  # grading this many cells costs as much as a step on raw values adds
+CELLS_PER_STEP = 6  # grading this many cells costs as much as a step on raw values adds
 FEW_CELLS = 4096
 WALKS_PER_CALL = 1 << 20
 TILE_CELLS = 1 << 15, 1 << 20  # least and most
