@@ -53,7 +53,9 @@ def generated(name):
 
 
 def contestant(data, settings, fit, predict):
-    batch = data.batch(min(100_000, 25_000_000 // data.X.shape[1]))
+    batch = data.batch(
+        min(100_000, 25_000_000 // data.X.shape[1], 300_000 // (data.n_classes or 1))
+    )
 
     def quality(model):
         predictions = predict(model, data.X_test)

@@ -21,6 +21,7 @@ def awkward_values(rows=3000):
         np.where(rng.random(rows) < 0.7, np.nan, rng.integers(5, size=rows)),
         np.where(rng.random(rows) < 0.99, 0, rng.normal(size=rows)),
         np.full(rows, np.nan),
+        np.where(rng.random(rows) < 0.1, np.nan, 20240000 + rng.integers(40, size=rows) * 1e-6),
         *(rng.random((30, rows)) < np.linspace(0, 1, 30)[:, None]),
     ]
     return np.column_stack(columns)

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from tercet import DecisionTreeClassifier, GradientBoostingClassifier, GradientBoostingRegressor
-from tercet.trees.forest import join
+from tercet.trees.joining import join
 from tercet.trees.predict import add_scores
 from tercet.trees.replay import can_replay
 from tercet.trees.walk import add_predictions
@@ -48,3 +48,12 @@ def test_sparse_rows():
     X = sparse.random_array((700, 30), density=0.2, rng=np.random.default_rng(2), format="csr")
     model = GradientBoostingRegressor(n_estimators=9).fit(X, X.sum(axis=1))
     assert_replay_equals_walk(model.forest_, model._table(X), 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_infinity_in_a_batch_is_refused_even_where_no_tree_looks(dtype):
+    X = np.c_[np.arange(700), np.zeros(700)].astype(dtype)
+    model = GradientBoostingRegressor(n_estimators=2).fit(X, X[:, 0])
+    X[-1, 1] = np.inf
+    with pytest.raises(ValueError, match=r"'x1'.*infinity"):
+        model.predict(X)

@@ -104,7 +104,7 @@ def start_engine(
         histogram_length(features, listed),
     )
     n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
-    batch = NODES_PER_REDUCE if reduce else 1
+    batch = min(NODES_PER_REDUCE, max(2, (settings.max_leaves + 1) // 8)) if reduce else 1
     sums, outbox = (
         np.zeros(3 * n_outputs + 2),
         np.zeros((2 * batch if reduce else 0, length), np.int64),

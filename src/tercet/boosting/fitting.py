@@ -18,7 +18,7 @@ from tercet.data.dataset import Dataset, ingest_like
 from tercet.data.folds import assign_folds, hold_out
 from tercet.data.reduce import Reduce, summed
 from tercet.runtime.threads import parallel_map
-from tercet.trees.forest import join
+from tercet.trees.joining import join
 from tercet.trees.predict import add_scores
 
 AUTO = "auto"

@@ -69,9 +69,9 @@ class BoostedModel(Estimator):
         return scores if offset is None else scores + read_offset(offset, *scores.shape)
 
     def _scores(self, X: Any, offset: Any = None) -> np.ndarray:
-        table = self._table(X)
+        table = self._table(X, scan=False)
         scores = self._start(table, offset)
-        add_scores(self.forest_, table, scores, self.n_jobs)
+        add_scores(self.forest_, table, scores, self.n_jobs, scan=table is not X)
         return scores
 
     def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:

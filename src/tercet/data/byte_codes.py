@@ -15,8 +15,8 @@ from tercet.runtime.structs import Struct, aligned_zeros
 
 MAX_EDGES = 254
 FAN = 16
-FEW_EDGES = 12
-LANES = 16
+FEW_EDGES, SOME_EDGES = 8, 80  # up to which comparing with every edge is quickest, in each width
+LANES = 32
 SET_BYTES = 32
 
 
@@ -60,9 +60,18 @@ def make_coder(features: Sequence[int], rules: Sequence[np.ndarray]) -> Coder:
     )
 
 
+@inline
+def _count_below(xs: Any, edges: np.ndarray, start: int, n_edges: int, zeros: Any) -> Any:
+    """The bins of a vector, by comparing it with every edge. `zeros` is integers as wide as it."""
+    bins = simd.select(xs == xs, zeros + 1, zeros)
+    for edge in range(start, start + n_edges):
+        bins -= simd.select(xs > edges[edge], zeros - 1, zeros)
+    return simd.convert(bins, np.uint8)
+
+
 @helper
 def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: np.ndarray) -> None:
-    """out[i] = the bin of values[i]. Both arrays need room up to a multiple of 16."""
+    """out[i] = the bin of values[i]. Both arrays need room up to a multiple of 32."""
     start, n_edges, edges, rough = (
         coder.start[column],
         coder.n_edges[column],
@@ -73,22 +82,27 @@ def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: 
         for i in range(count):
             x = values[i]
             out[i] = coder.level_bins[start + np.int64(x)] if x == x else np.uint8(0)
-    elif n_edges <= FEW_EDGES:
+        return
+    if n_edges <= FEW_EDGES:
         for i in range(0, count, LANES):
             xs = simd.load(values, i, LANES)
-            bins = simd.convert(xs == xs, np.int64)
-            for edge in range(start, start + n_edges):
-                bins += simd.convert(xs > edges[edge], np.int64)
-            simd.store(out, i, simd.convert(bins, np.uint8))
+            simd.store(out, i, _count_below(xs, edges, start, n_edges, simd.splat(0, LANES)))
+        return
+    if n_edges <= SOME_EDGES:
+        for i in range(0, count, LANES):
+            singles = simd.convert(simd.load(values, i, LANES), np.float32)
+            none = simd.splat(np.int32(0), LANES)
+            simd.store(out, i, _count_below(singles, rough, start, n_edges, none))
     else:
         summary = simd.load(rough, start + FAN * (n_edges // FAN + 1), FAN)
         for i in range(count):
             x = values[i]
             below = FAN * simd.count_true(summary < x)
-            below += simd.count_true(simd.load(rough, start + below, FAN) < x)
-            while edges[start + below] < x:  # edges that float32 cannot tell from x
-                below += 1
-            out[i] = below + (x == x)
+            out[i] = below + simd.count_true(simd.load(rough, start + below, FAN) < x) + (x == x)
+    for i in range(count):
+        # Edges that float32 cannot tell from the value. A gap is above none.
+        while edges[start + simd.maximum(np.int64(out[i]) - 1, 0)] < values[i]:
+            out[i] += 1
 
 
 @inline
@@ -122,5 +136,5 @@ def in_set(bin_set: np.ndarray, bins: Any) -> Any:
 @inline
 def at_most(bins: Any, cut: int, missing_left: int) -> Any:
     """The mask of the bins that go left at a cut. Subtracting 1 wraps a gap round to the top."""
-    shift = 1 - missing_left
-    return bins - shift <= cut - shift
+    shift = 129 - missing_left  # the extra 128 makes it a signed comparison, which x86 has
+    return simd.reinterpret(bins - shift, np.int8) <= cut - shift

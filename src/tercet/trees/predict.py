@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 
+from tercet.data.encoding import refuse_infinity
 from tercet.data.table import Table
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import parallel_ranges
@@ -26,23 +27,33 @@ def add_scores(
     n_jobs: int | None = None,
     first_tree: int = 0,
     last_tree: int | None = None,
+    scan: bool = False,
 ) -> None:
-    """Adds the trees' answers, in order, to a C-ordered float64 array of rows by outputs."""
+    """Adds the trees' answers, in order, to a C-ordered float64 array of rows by outputs.
+
+    `scan` is for a table that has not yet been checked for infinity.
+    """
     if table.n_rows >= FIRST_BATCH_ROWS and forest not in _scripts:
         _scripts[forest] = write_script(forest, table.schema) if can_replay(forest) else None
     script = _scripts.get(forest) if table.n_rows >= LATER_BATCH_ROWS else None
     trees = first_tree, forest.n_trees if last_tree is None else last_tree
     # A few trees do not repay the binning of every column that the whole forest tests.
-    if script is None or 4 * (trees[1] - trees[0]) < min(forest.n_trees, len(script.coder.feature)):
+    if script and 4 * (trees[1] - trees[0]) < min(forest.n_trees, len(script.coder.feature)):
+        script = None
+    is_one_block = isinstance(table.values, np.ndarray) and table.values.flags.c_contiguous
+    scans_tiles = scan and script is not None and is_one_block and table.rows is None
+    if scan and not scans_tiles:
+        refuse_infinity(table, n_jobs)
+    if script is None:
         return add_predictions(forest, table, out, n_jobs, *trees)
     cells, n_columns = table.cells, len(script.coder.feature)
 
-    def run(start: int, stop: int) -> None:
+    def run(start: int, stop: int) -> bool:
         tile = aligned_zeros((n_columns + 1, TILE), np.uint8)
         sums = aligned_zeros((out.shape[1] + 1, TILE), np.float64)
-        replay(script, cells, (start, stop), trees, tile, sums, out)
+        return replay(script, cells, (start, stop), trees, tile, sums, out, scans_tiles)
 
     steps_per_row = 1 + len(script.steps) + 64 * n_columns
-    parallel_ranges(
-        run, table.n_rows, TILE * (1 + STEPS_PER_TASK // (TILE * steps_per_row)), n_jobs
-    )
+    step = TILE * (1 + STEPS_PER_TASK // (TILE * steps_per_row))
+    if any(parallel_ranges(run, table.n_rows, step, n_jobs)):
+        refuse_infinity(table, n_jobs)

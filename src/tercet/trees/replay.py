@@ -17,7 +17,8 @@ from tercet.data.byte_codes import (
     make_coder,
     pack_sets,
 )
-from tercet.data.cells import Cells, read_feature
+from tercet.data.cells import INFINITY, Cells, read_feature
+from tercet.data.cells import _oddities as find_oddities
 from tercet.data.schema import Schema
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
@@ -25,6 +26,7 @@ from tercet.runtime.structs import Struct
 from tercet.trees.forest import BY_SET, LEAF, MISSING_BOTH, MISSING_LEFT, Forest
 
 TILE = 256
+SPAN = 128  # rows whose leaves stay in registers
 MAX_LEAVES = 256
 STEP = np.dtype(
     [("column", "i4"), ("bin_set", "i4"), ("leaf", "u1"), ("cut", "u1"), ("missing_left", "u1")],
@@ -177,21 +179,30 @@ def _bin_tile(
 
 
 @helper
-def _find_leaves(script: Script, tree: int, tile: np.ndarray, out: np.ndarray) -> None:
-    leaves, first = simd.splat(np.uint8(0), TILE), script.step_start[tree]
+def _find_leaves(script: Script, tree: int, tile: np.ndarray, row: int, out: np.ndarray) -> None:
+    """For `SPAN` rows of the tile, from `row` on."""
+    leaves, first = simd.splat(np.uint8(0), SPAN), script.step_start[tree]
     for index in range(first, script.step_start[tree + 1]):
         step = script.steps[index]
         if step.bin_set < 0:
-            stays = at_most(simd.load(tile, (step.column, 0), TILE), step.cut, step.missing_left)
+            stays = at_most(simd.load(tile, (step.column, row), SPAN), step.cut, step.missing_left)
             leaves = simd.select(stays | (leaves != step.leaf), leaves, index + 1 - first)
             continue
-        simd.store(out, 0, leaves)
-        for at in range(0, TILE, 16):
+        simd.store(out, row, leaves)
+        for at in range(row, row + SPAN, 16):
             inside = in_set(script.bin_sets[step.bin_set], simd.load(tile, (step.column, at), 16))
             some = simd.load(out, at, 16)
             simd.store(out, at, simd.select(inside | (some != step.leaf), some, index + 1 - first))
-        leaves = simd.load(out, 0, TILE)
-    simd.store(out, 0, leaves)
+        leaves = simd.load(out, row, SPAN)
+    simd.store(out, row, leaves)
+
+
+@helper
+def _holds_infinity(cells: Cells, start: int, count: int) -> bool:
+    address, size = cells.address[0] + start * cells.stride[0], count * len(cells.address)
+    if cells.itemsize[0] == 4:
+        return find_oddities(simd.array_at(address, size, np.float32)) & INFINITY != 0
+    return find_oddities(simd.array_at(address, size, np.float64)) & INFINITY != 0
 
 
 @kernel
@@ -203,17 +214,25 @@ def replay(
     tile: np.ndarray,
     sums: np.ndarray,
     out: np.ndarray,
-) -> None:
-    """Adds the trees to these rows of `out`. `tile` and `sums` each have one spare row."""
-    leaves, values = tile[-1], sums[-1]
+    scans: bool,
+) -> bool:
+    """Adds the trees to these rows of `out`. `tile` and `sums` each have one spare row.
+
+    `scans` is for C-ordered cells: it looks for infinity, in the pass that brings each tile into
+    the cache. Returns whether there was any.
+    """
+    leaves, values, is_infinite = tile[-1], sums[-1], False
     for start in range(rows[0], rows[1], TILE):
         count = min(TILE, rows[1] - start)
+        if scans:
+            is_infinite |= _holds_infinity(cells, start, count)
         _bin_tile(script, cells, start, count, values, tile)
         for output in range(out.shape[1]):
             for i in range(count):
                 sums[output, i] = out[start + i, output]
         for tree in range(trees[0], trees[1]):
-            _find_leaves(script, tree, tile, leaves)
+            for row in range(0, count, SPAN):
+                _find_leaves(script, tree, tile, row, leaves)
             for part in range(len(script.answers)):
                 answers = script.answers[part][script.step_start[tree] + tree :]
                 total = sums[script.tree_output[tree] + part]
@@ -225,3 +244,4 @@ def replay(
         for output in range(out.shape[1]):
             for i in range(count):
                 out[start + i, output] = sums[output, i]
+    return is_infinite
