@@ -111,4 +111,4 @@ def memory(case, options):
 
 
 if __name__ == "__main__":
-    main({"boosting": (["5000000x28"], boosting), "memory": (["6000000x50"], memory)})
+    main({"boosting": (["5000000x28"], boosting), "memory": (["4000000x50"], memory)})

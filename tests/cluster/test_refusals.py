@@ -22,6 +22,7 @@ from tests.cluster.samples import mixed_table, partitioned
         (GradientBoostingRegressor(method="gradient"), {}, "method='gradient' needs all rows"),
         (GradientBoostingRegressor(scoring="mae"), {}, "scoring='mae' needs all rows"),
         (tercet.RandomForestRegressor(warm_start=True), {}, "warm_start=True needs all rows"),
+        (tercet.AutoRegressor(cv=[([0], [1])]), {}, "cv is a number or a splitter"),
         (tercet.Ridge(alpha=-1), {}, "alpha must be"),
         (tercet.Ridge(), {"max_rows": 5}, "max_rows has no effect"),
         (tercet.Ridge(), {"groups": []}, "groups has no effect"),

@@ -1,6 +1,7 @@
-"""Tight memory, dead workers and interrupts. These tests have clusters of their own, or go last."""
+"""The local cluster, interrupts, and workers that stall or die. The killing goes last."""
 
 import _thread
+import contextlib
 import os
 import threading
 import time
@@ -61,6 +62,22 @@ def test_an_interrupt_stops_the_workers(client):
     assert not any(client.run(lambda: len(exchange._inboxes)).values())
 
 
+def test_a_worker_that_stays_paused_is_an_error(client, monkeypatch):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    def n_paused():
+        return sum(client.run(lambda dask_worker: dask_worker.status.name == "paused").values())
+
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 1)
+    client.run(pause_above, 1e-9, workers=list(client.nthreads())[:1])
+    wait_until(n_paused)
+    with pytest.raises(cluster.WorkerLostError, match="out of memory"):
+        cluster.fit(tercet.Ridge(), *map(partitioned, mixed_table(0)), client)
+    client.run(pause_above, 1)
+    wait_until(lambda: not n_paused())
+
+
 def test_a_killed_worker_is_an_error_and_the_next_fit_is_whole(client):
     victim = psutil.Process(next(iter(client.run(os.getpid).values())))
     with pytest.raises(cluster.WorkerLostError, match="no model was fitted"):
@@ -68,3 +85,17 @@ def test_a_killed_worker_is_an_error_and_the_next_fit_is_whole(client):
     X, y = mixed_table(0)
     model = tercet.GradientBoostingRegressor(n_estimators=1)
     assert cluster.fit(model, partitioned(X), partitioned(y), client).forest_.cover[0] == len(X)
+
+
+def test_a_forest_outlives_a_worker(client, tmp_path):
+    def mortal(part):
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "died").touch(exist_ok=False)
+            os._exit(1)
+        return part
+
+    X, y = mixed_table(0)
+    model = tercet.RandomForestRegressor(4, max_depth=3, random_state=0)
+    expected = model.fit(X, y).predict(X)
+    cluster.fit(model, partitioned(X).map_partitions(mortal, meta=X[:0]), partitioned(y), client)
+    assert (tmp_path / "died").exists() and np.array_equal(model.predict(X), expected)

@@ -39,7 +39,7 @@ def fit(
 ) -> Any:
     """Fits the estimator on a Dask cluster, and returns it, as its own `fit` would.
 
-    The data are Dask frames, series or arrays (or lists of delayed partitions), all cut alike.
+    The data are Dask frames, series or arrays (or lists of their partitions), all cut alike.
     `client` is a client, a cluster or a scheduler's address. By default it is the current client,
     or else that of a local cluster that lasts for this call. `max_rows` is the most rows that an
     ensemble's member trains on; by default, what one worker has room for.
@@ -76,7 +76,9 @@ def check_distributable(estimator: Any) -> None:
         )
     estimator._check_parameters()
     options = estimator.get_params(deep=False)
-    is_local = {"warm_start": options.get("warm_start"), "prefit": options.get("prefit")}
+    is_local = {name: options.get(name) for name in ("warm_start", "prefit")}
+    if hasattr(options.get("cv"), "__iter__"):
+        raise ValueError("On a cluster, cv is a number or a splitter: rows have no fixed positions")
     if isinstance(estimator, Boosting):
         is_local |= {
             "loss": callable(options["loss"]) or options["loss"] in LINE_SEARCHED,

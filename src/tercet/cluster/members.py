@@ -11,11 +11,12 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
+import dask
 import numpy as np
 from distributed import Client
 from sklearn.base import clone
 
-from tercet.cluster.partitions import Partition, Partitions, join_partitions, locate
+from tercet.cluster.partitions import Partition, Partitions, join_partitions
 from tercet.cluster.relay import warned, with_warnings
 from tercet.cluster.survey import Survey
 from tercet.cluster.workers import Worker, results, workers_of
@@ -27,6 +28,8 @@ from tercet.ensemble.jobs import Job
 MEMORY_SHARE = 0.4  # of a worker's limit, for the rows and what a fit derives from them
 BYTES_PER_FEATURE, BYTES_PER_ROW = 12, 500  # a fit's copies and ranks, and its growing trees
 COVERAGE = 2  # the samples together hold about this many times the table's rows
+# A job carries its fold's positions. Sent as a task, and not as data, it can be run again.
+LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
 
 
 class SampledWarning(UserWarning):
@@ -53,10 +56,15 @@ def _warn_of_samples(who: str, size: int, survey: Survey) -> None:
 
 def _draw(partitions: Partitions, survey: Survey, size: int, seed: Any) -> list[Any]:
     """The futures of a uniform sample's pieces, in the table's order."""
-    rows: Any = range(size)
-    if size < survey.n_rows:
-        rows = np.sort(np.random.default_rng(seed).choice(survey.n_rows, size, replace=False))
-    return [partitions.submit(Partition._make, k, own) for k, own in locate(survey.counts, rows)]
+    random, pieces = np.random.default_rng(seed), []
+    # Each partition gets its share of the sample, rounded up or down by one common draw.
+    ends = np.r_[0, np.cumsum(survey.counts)]
+    shares = np.diff((ends * size + int(random.integers(survey.n_rows))) // survey.n_rows)
+    for number in np.flatnonzero(shares).tolist():
+        count, share = survey.counts[number], shares[number]
+        rows = None if share == count else np.sort(random.choice(count, share, replace=False))
+        pieces.append(partitions.submit(Partition._make, number, rows))
+    return pieces
 
 
 def _as_dataset(survey: Survey, *pieces: Partition) -> Dataset:
@@ -146,7 +154,8 @@ class JobRunner:
         client, n_done = self._client, 0
         if self._sent[0] is not data:
             self._sent = data, client.scatter(data, broadcast=True, hash=False)
-        futures = [client.submit(partial(job), self._sent[1], pure=False) for job in jobs]
+        with dask.config.set(LARGE_TASKS):
+            futures = [client.submit(partial(job), self._sent[1], pure=False) for job in jobs]
 
         def report() -> None:
             nonlocal n_done

@@ -3,7 +3,7 @@
 Rows of weight 0 are dropped as a partition is opened, so all positions count the others only.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -94,17 +94,6 @@ class Partitions:
     def release(self) -> None:
         """Lets Dask free each partition as soon as the tasks submitted so far have read it."""
         self.futures.clear()
-
-
-def locate(counts: np.ndarray, rows: np.ndarray | range) -> Iterable[tuple[int, Any]]:
-    """The partitions that hold any of these ascending rows, and where in each they are."""
-    ends = np.cumsum(counts).tolist()
-    for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        if isinstance(rows, range):
-            if (first := max(start, rows.start)) < (last := min(end, rows.stop)):
-                yield number, slice(first - start, last - start)
-        elif len(own := rows[slice(*np.searchsorted(rows, [start, end]))]):
-            yield number, own - start
 
 
 def _blocks(collection: Any, name: str, X: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 Rows are encoded where they lie, and for boosting binned there too, so only a byte a cell travels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tercet.boosting.inputs import use_binned
-from tercet.cluster.partitions import Partition, Partitions, locate
+from tercet.cluster.partitions import Partition, Partitions
 from tercet.cluster.survey import Survey
 from tercet.cluster.workers import Worker
 from tercet.data.binned import Binned, apply_bins, padded
@@ -75,9 +75,20 @@ def dataset_of(shard: Shard, survey: Survey, bins: Bins | None = None) -> Datase
     return data
 
 
+def _locate(counts: np.ndarray, rows: np.ndarray | range) -> Iterator[tuple[int, Any]]:
+    """The partitions that hold any of these ascending rows, and where in each they are."""
+    ends = np.cumsum(counts).tolist()
+    for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        if isinstance(rows, range):
+            if (first := max(start, rows.start)) < (last := min(end, rows.stop)):
+                yield number, slice(first - start, last - start)
+        elif len(own := rows[slice(*np.searchsorted(rows, [start, end]))]):
+            yield number, own - start
+
+
 def _pieces(partitions: Partitions, survey: Survey, rows: Any, bins: Any) -> list[Any]:
     encode = partial(_encode, survey)
-    return [partitions.submit(encode, k, own, bins) for k, own in locate(survey.counts, rows)]
+    return [partitions.submit(encode, k, own, bins) for k, own in _locate(survey.counts, rows)]
 
 
 def _bins_from(survey: Survey, max_bins: int, *pieces: Shard) -> Bins:

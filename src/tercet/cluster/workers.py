@@ -88,7 +88,10 @@ class _Watch:
         for worker in self._needed:
             if worker.address not in roll:
                 raise lost(f"The worker at {worker.address} died or left")
-        stuck = [address for address, about in roll.items() if _is_stuck(about)]
+        awaited = {worker.address for worker in self._needed}
+        if all(about["status"] == "paused" for about in roll.values()):
+            awaited = set(roll)
+        stuck = [address for address in roll if _is_stuck(roll[address], address in awaited)]
         if roll and not stuck:
             self._last_well = time.monotonic()
         elif time.monotonic() - self._last_well > PATIENCE_SECONDS:
@@ -97,10 +100,11 @@ class _Watch:
             )
 
 
-def _is_stuck(about: dict[str, Any]) -> bool:
+def _is_stuck(about: dict[str, Any], is_awaited: bool) -> bool:
     tasks = about["metrics"].get("task_counts", {})
     is_working = tasks.get("executing") or tasks.get("long-running")
-    return about["status"] == "paused" and bool(tasks.get("ready")) and not is_working
+    has_work = is_awaited or tasks.get("ready") or tasks.get("waiting")
+    return about["status"] == "paused" and bool(has_work) and not is_working
 
 
 def results(
