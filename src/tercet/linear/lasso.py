@@ -17,11 +17,12 @@ from tercet.runtime.compiler import kernel
 MEMORY = 8
 LARGEST_MODEL = 1024
 SWEEP_BUDGET = 50_000_000  # multiplications for one model
+ROUGH, FINE = 1e-4, 1e-7  # descent ends with a sweep that adds this share to its gains
 
 
 @kernel
 def _descend(
-    hessian: np.ndarray, lasso: np.ndarray, gradient: np.ndarray, theta: np.ndarray
+    hessian: np.ndarray, lasso: np.ndarray, gradient: np.ndarray, theta: np.ndarray, share: float
 ) -> None:
     """Moves `theta` towards the minimum of the model, and keeps the model's `gradient` in step."""
     gained, spent = 0.0, 0
@@ -39,17 +40,26 @@ def _descend(
                 for other in range(len(theta)):
                     gradient[other] += move * hessian[j, other]
         gained += gain
-        if not gain > 1e-7 * gained:
+        if not gain > share * gained:
             return
 
 
-def _newton_step(objective: Objective, curvature: Curvature, point: Point) -> np.ndarray:
+def _newton_step(
+    objective: Objective, curvature: Curvature, point: Point, tol: float
+) -> tuple[np.ndarray, float]:
+    """The step and its slope. Only a step that may end the fit needs the model solved finely."""
     assert objective.penalty.lasso is not None
     hessian = curvature.whole_matrix(point)
     hessian.flat[:: len(hessian) + 1] += 1e-12 * hessian.diagonal().mean() + 1e-100
-    lasso, theta = np.broadcast_to(objective.penalty.lasso, objective.shape), point.theta.flatten()
-    _descend(hessian, lasso.flatten(), point.gradient.flatten(), theta)
-    return theta.reshape(objective.shape) - point.theta
+    lasso = np.broadcast_to(objective.penalty.lasso, objective.shape).flatten()
+    for share in ROUGH, FINE:
+        theta = point.theta.copy()
+        _descend(hessian, lasso, point.gradient.flatten(), theta.ravel(), share)
+        step = theta - point.theta
+        slope = np.vdot(point.gradient, step) + objective.lasso_change(point.theta, theta)
+        if not is_close(objective, point, -slope, tol):
+            break
+    return step, slope
 
 
 def _orthant_step(objective: Objective, point: Point, history: collections.deque) -> np.ndarray:
@@ -75,10 +85,8 @@ def minimise_with_lasso(objective: Objective, limits: Limits, start: np.ndarray)
     point, n_iter = objective.at(start), 0
     while True:
         if has_model:
-            step, signs = _newton_step(objective, curvature, point), None
-            slope = np.vdot(point.gradient, step)
-            slope += objective.lasso_change(point.theta, point.theta + step)
-            gap = -slope
+            step, slope = _newton_step(objective, curvature, point, limits.tol)
+            gap, signs = -slope, None
         else:
             step = _orthant_step(objective, point, history)
             signs = np.sign(point.theta) * (objective.penalty.lasso > 0)
