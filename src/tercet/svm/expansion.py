@@ -10,6 +10,7 @@ from scipy import sparse
 from tercet.svm import tiles
 from tercet.svm.function import KernelFunction, Precision, summed_error
 from tercet.svm.given import call_kernel
+from tercet.svm.panels import Rows
 from tercet.svm.rows import (
     can_pack,
     new_scratch,
@@ -83,7 +84,7 @@ class TileExpansion(Expansion):
         is_exact = self.precision is Precision.DOUBLE and self.function.name == "rbf"
         return is_exact or self.precision is Precision.SINGLE
 
-    def _pass(self, first: int) -> tuple[Any, ...]:
+    def _pass(self, first: int) -> tuple[Rows, Any, Any, Any, Any]:
         """The left side of `tiles.add_products`, for a run of the vectors."""
         part = self.coefficients
         if self.step < part.shape[1]:
