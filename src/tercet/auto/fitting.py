@@ -65,7 +65,7 @@ class Fit:
         family, template = self.candidate.family, self.candidate.template
         if family == FOREST and rows.n_classes != 1:
             return _grow_in_steps(seeded(template, self.seed), rows, deadline)
-        extras = {}
+        extras: dict[str, Any] = {}
         if family == BOOSTING and self.test is not None:
             extras = {"validation": data.take(self.test), "keep_best": False}
         return fit_member(template, rows, self.seed, deadline=deadline, **extras)

@@ -126,10 +126,13 @@ def _folds_to_run(data: Dataset, shape: Shape, count: int, budget: float) -> int
     fold_seconds = 15 * shape.usual_distance * shape.round_seconds(32)
     if count * fold_seconds < budget / (2 if data.n_rows < TINY else 30):
         return count
-    wanted = ENOUGH_SCORED / data.n_rows
+    wanted, share = ENOUGH_SCORED / data.n_rows, 1 / 6
     if data.n_classes:
-        wanted = max(wanted, ENOUGH_OF_A_CLASS / max(1, data.n_rows - np.bincount(data.y).max()))
-    pairs = min(math.ceil(wanted * count / 2), int(budget / 6 / fold_seconds / 2))
+        rare_rows = max(1, data.n_rows - np.bincount(data.y).max())
+        wanted = max(wanted, ENOUGH_OF_A_CLASS / rare_rows)
+        if rare_rows < 3 * ENOUGH_OF_A_CLASS:  # the few rows that decide the loss are all needed
+            share = 1 / 3
+    pairs = min(math.ceil(wanted * count / 2), int(share * budget / fold_seconds / 2))
     if pairs == 0 or wanted * count < 1:
         return 2 if count < 12 and fold_seconds < budget / 2 else 1
     return min(count, 2 * pairs)

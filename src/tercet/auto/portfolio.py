@@ -172,7 +172,7 @@ class Portfolio:
             0.15
         ):
             rows = int(0.9 * rows)
-        settings = {"C": 2.0, "gamma": 1.0, "tol": 0.02}
+        settings: dict[str, Any] = {"C": 2.0, "gamma": 1.0, "tol": 0.02}
         if shape.n_classes:
             template: Any = SVC(**settings, decision_function_shape="ovo")
         else:
@@ -184,7 +184,7 @@ class Portfolio:
 
     def _linear(self) -> Candidate:
         # Scaling a sparse table would blow up its rarest columns.
-        settings = {"standardize": not self._shape.is_sparse}
+        settings: dict[str, Any] = {"standardize": not self._shape.is_sparse}
         if self._shape.n_classes:
             template, steps = LogisticRegression(**settings, tol=1e-3), {"C": 5.0}
         else:

@@ -33,7 +33,7 @@ def find_ids(data: Dataset) -> list[int]:
     is_label = schema.n_levels >= DISTINCT_SHARE * data.n_rows
     found = [
         int(schema.column_of_feature[feature])
-        for feature in np.flatnonzero(is_label | is_serial)
+        for feature in np.flatnonzero(is_label | is_serial).tolist()
         if is_label[feature] or _numbers_rows(schema.source_of(feature), table.feature(feature))
     ]
     return found if len(found) < schema.n_columns else []

@@ -55,7 +55,7 @@ class Trials:
     ) -> Trial | None:
         """None if it could not finish in `seconds`."""
         plan, began = self._plan, time.time()
-        by_fold: list[Any] = importances or [None] * len(plan.folds)
+        by_fold: list[Any] = [importances and importances[k] for k in range(len(plan.folds))]
         candidate, was_cut = self._with(candidate), False
         if candidate.steps:
             ends = began + 0.4 * seconds
@@ -175,7 +175,7 @@ def _stop_by_the_others(parts: list[Part]) -> float:
     Stopping at a fold's own best round would flatter its predictions, most of all on noise.
     """
     models = [part.model for part in parts if hasattr(part.model, "validation_score_")]
-    logs = np.log([np.argmin(model.validation_score_) + 1 for model in models] or [1])
+    logs = np.log([int(np.argmin(model.validation_score_)) + 1 for model in models] or [1])
     for model, own in zip(models, logs, strict=False):
         others = (logs.sum() - own) / (len(logs) - 1) if len(logs) > 1 else own
         model.keep_rounds(min(model.n_iter_, round(math.exp(others))))

@@ -35,7 +35,7 @@ def fit_named(
     """A fitted clone, which takes the ensemble's seed and threads where it has none of its own."""
     if n_jobs is not None and is_ours(template) and getattr(template, "n_jobs", 1) is None:
         template = clone(template).set_params(n_jobs=n_jobs)
-    extras = {"groups": groups} if takes_groups(template) else {}
+    extras: dict[str, Any] = {"groups": groups} if takes_groups(template) else {}
     return fit_member(template, data, seed, reseed=False, **extras)
 
 
@@ -121,17 +121,14 @@ class NamedEnsemble(Estimator):
             data, table=table if data.source_rows is None else table.take(data.source_rows)
         )
 
-    @property
-    def _needs_two_classes(self) -> bool:
-        return not self._is_prefit
-
     def _describe(self, data: Dataset) -> None:
-        super()._describe(data)
-        self.names_ = [name for name, _ in self._members()]
+        classes = data.classes
         for name, member in self._members() if self._is_prefit else []:
             check_is_fitted(member, msg=f"prefit needs fitted members, and {name!r} is not fitted")
-            if isinstance(self, Classifier):
-                self.classes_ = _union(self.classes_, np.asarray(member.classes_), name)
+            if classes is not None:
+                classes = _union(classes, np.asarray(member.classes_), name)
+        super()._describe(data.under_classes(classes))
+        self.names_ = [name for name, _ in self._members()]
 
     @property
     def named_estimators_(self) -> Bunch:

@@ -119,7 +119,11 @@ class _Stacking(TransformerMixin, NamedEnsemble):
         self.final_schema_ = final_schema(sum(self.output_widths_), passed)
         template = self._default_final() if self.final_estimator is None else self.final_estimator
         rows = self._final_rows(dataset_rows(scored), outputs, template)
-        origin = {"source": rows.source, "source_length": rows.n_rows, "source_rows": None}
+        origin: dict[str, Any] = {
+            "source": rows.source,
+            "source_length": rows.n_rows,
+            "source_rows": None,
+        }
         final_data = replace(scored, table=rows, parent=None, rows=None, **origin)
         final_groups = None if groups is None else groups_of(scored, groups)
         seed = int(seeds.integers(2**31))

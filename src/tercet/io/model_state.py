@@ -7,7 +7,6 @@ Only schemas, which all members of an ensemble share, are listed once and referr
 
 import copy
 import dataclasses
-import functools
 import inspect
 from typing import Any
 
@@ -38,7 +37,6 @@ SPLITTERS = (
 )
 
 
-@functools.cache
 def _parameter_names(cls: Any) -> list[str]:
     parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -236,7 +234,7 @@ class Decoder:
     def _object(self, content: dict[str, Any], depth: int) -> Stored:
         cls = _stored_class(content["class"])
         parameters, state = content.get("parameters", {}), content["state"]
-        known = _parameter_names(cls) if issubclass(cls, Estimator) else []
+        known = _parameter_names(cls) if parameters and issubclass(cls, Estimator) else []
         if unknown := [name for name in parameters if name not in known]:
             raise ModelFileError(
                 f"its {cls.__name__} has the parameter {unknown[0]!r:.80}, unknown to this "
