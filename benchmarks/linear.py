@@ -4,7 +4,6 @@ Each solver runs at the loosest tol that brings it within 1e-4 of the least obje
 reached; one that never gets there runs at its tightest. Quality is that relative excess. Dense
 columns are standardised, which helps the peers only. The search for tol is slow, so its result is
 kept in the temporary folder. A case such as text2 is TF-IDF of generated words, in two classes.
-Dense input is float32, unless the case ends in -float64 or -pandas.
 """
 
 import json
@@ -13,7 +12,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import linear_model, svm
@@ -45,17 +43,13 @@ def text(n_classes, n_rows=30_000, n_words=40_000, length=100):
 def table(case, options):
     if case.startswith("text"):
         return text(int(case[4:]))
-    name, _, kind = case.partition("-")
-    split = load(name, options.data)
-    X = StandardScaler().fit_transform(split.X)
-    if kind == "pandas":
-        return pd.DataFrame(X, dtype=float).add_prefix("x"), split.y
-    return X.astype(kind or np.float32), split.y
+    split = load(case, options.data)
+    return StandardScaler().fit_transform(split.X), split.y
 
 
 def scores(model, X):
     w = np.atleast_2d(model.coef_).astype(float)
-    return w, np.asarray(X @ w.T) + model.intercept_
+    return w, X @ w.T + model.intercept_
 
 
 def logistic_objective(model, X, y):
@@ -147,7 +141,7 @@ def ridge(case, options):
     if not sparse.issparse(X):
         models["intelex"] = intelex.Ridge()
     return at_equal_objective(
-        f"ridge-{case}", models, ridge_objective, X, y.astype(getattr(X, "dtype", float))
+        f"ridge-{case}", models, ridge_objective, X, y.astype(X.dtype)
     )
 
 
