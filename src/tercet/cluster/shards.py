@@ -38,7 +38,7 @@ def _encode(survey: Survey, rows: Partition, bins: Bins | None) -> Shard:
     if bins is None:
         return Shard(table.values, y, rows.weights)
     binned = apply_bins(table, bins, 1)
-    codes = [table.feature(feature) for feature in np.flatnonzero(survey.schema.n_levels)]
+    codes = [table.feature(f) for f, levels in enumerate(survey.schema.n_levels) if levels]
     return Shard(codes, y, rows.weights, binned.column_of, binned.columns, binned.listed)
 
 

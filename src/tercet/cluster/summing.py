@@ -62,7 +62,7 @@ def fit_by_sums(
     template: Any, partitions: Partitions, survey: Survey, validation: Partitions | None
 ) -> Any:
     client = partitions.client
-    held = validation and _survey_validation(validation, survey, template)
+    held = _survey_validation(validation, survey, template) if validation else None
     most = min(survey.n_rows // FEWEST_ROWS, (held or survey).n_rows)
     crew = workers_of(client)[: max(1, most)]
     plan = _Plan(f"tercet-{uuid.uuid4().hex}", [worker.address for worker in crew], survey, held)
