@@ -62,6 +62,6 @@ def record_levels(me: Member, split: Any, lane: int, count: int) -> None:
     simd.store(split.left_bins, 0, simd.splat(np.uint8(0), SET_BYTES))
     for rank in range(count):
         if (rank < split.cut) != others_left:
-            add_to_set(split.left_bins, np.int64(me.sorted_bins[lane, rank]))
+            add_to_set(split.left_bins, simd.convert(me.sorted_bins[lane, rank], np.int64))
     simd.store(split.left_bins, 0, simd.load(split.left_bins, 0, SET_BYTES) ^ 255 * others_left)
     split.missing_left = split.left_bins[0] & 1

@@ -1,5 +1,7 @@
 """How a team's threads divide the work: by output, by rows or by features."""
 
+from typing import Any
+
 import numpy as np
 
 from tercet.boosting import gradients
@@ -115,7 +117,7 @@ def _scratch(fit: Shared, n_rows: int, n_slots: int) -> dict:
     n_nodes = n_positions * min(fit.batch, 2)
     searched_rows = all_rows * fit.settings.searches_leaves
     n_pairs = (n_rows // WORD + 1) * min(n_nodes // 2 + 2, 2 * WORD)
-    shapes = {
+    shapes: dict[str, tuple[Any, Any]] = {
         "counters": (8, np.int64),
         "units": (1, UNITS),
         "candidates": (n_features + 1, np.int64),

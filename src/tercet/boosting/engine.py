@@ -10,18 +10,21 @@ from tercet.boosting.constraints import interaction_sets
 from tercet.boosting.crews import BY_ROWS, assign_members, choose_division, histogram_length
 from tercet.boosting.inputs import Inputs
 from tercet.boosting.layout import count_repeats, describe_features, lay_out_rows
+from tercet.boosting.line_search import choose_delta, search_leaves
 from tercet.boosting.losses import Loss
 from tercet.boosting.recipe import Recipe
 from tercet.boosting.rounds import REDUCE_SUMS, run_trees
 from tercet.boosting.state import FINISHED_NODE, SPLIT, Features, Member, Settings, Shared
 from tercet.data.dataset import Dataset
-from tercet.data.reduce import Reduce
-from tercet.runtime.callback import callback_to
+from tercet.data.reduce import Reduce, summed
+from tercet.runtime.callback import address_of, callback_to
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.team import Team, team_of
 
 NODES_PER_CALL = 1 << 13
 NODES_PER_REDUCE = 8
+# Cells per worker, past which a node expanded in vain costs more than the round trips it saves.
+LARGE_SHARD = 1 << 25
 LEAST_SHARED_WORK = (
     6000  # row and bin visits per split, below which a barrier costs more than it saves
 )
@@ -105,6 +108,8 @@ def start_engine(
     )
     n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
     batch = min(NODES_PER_REDUCE, max(2, (settings.max_leaves + 1) // 8)) if reduce else 1
+    if reduce and counted[1] * len(features.usable) > LARGE_SHARD * summed(1, reduce)[0]:
+        batch = 2
     sums, outbox = (
         np.zeros(3 * n_outputs + 2),
         np.zeros((2 * batch if reduce else 0, length), np.int64),
@@ -134,6 +139,7 @@ def start_engine(
             leaf_of_row=np.zeros((n_outputs * settings.searches_leaves, n_rows), np.int32),
             leaf_values=np.zeros((n_outputs, n_nodes)),
             hessians=np.zeros((n_outputs * (recipe.method == "gradient"), n_rows), np.float32),
+            line_search=np.zeros(2, np.int64),
             batch=batch,
             outbox=outbox,
             reduce=address if reduce else 0,
@@ -143,4 +149,8 @@ def start_engine(
             if reduce
             else choose_division(n_rows, len(features.dense), length // 2, n_outputs, team.size)
         )
-        yield Engine(fit, assign_members(fit, inputs.binned, listed, division, team.size), team)
+        members = assign_members(fit, inputs.binned, listed, division, team.size)
+        if settings.searches_leaves:
+            fit.line_search[0] = address_of(choose_delta, fit, members[0])
+            fit.line_search[1] = address_of(search_leaves, fit, members[0], 0, 0)
+        yield Engine(fit, members, team)

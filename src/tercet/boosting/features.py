@@ -16,13 +16,13 @@ from tercet.boosting.state import (
 )
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.random import scramble
+from tercet.runtime.random import signed_bits
 
 
 @inline
 def draw(seed: int, counter: int, limit: int) -> int:
     """An integer below `limit` that every thread and worker draws alike."""
-    return np.int64((scramble(seed + counter) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
+    return (signed_bits(seed + counter) >> 32 & 0xFFFFFFFF) * limit >> 32
 
 
 @helper

@@ -147,7 +147,7 @@ class Boosting(BoostedModel):
         chosen |= defaults.hessian_settings(
             chosen["reg_lambda"], typical_hessian(self._loss(data), data, reduce)
         )
-        given = {
+        given: dict[str, Any] = {
             field.name: getattr(self, field.name, None) for field in dataclasses.fields(Recipe)
         }
         if given["max_depth"] is not None:

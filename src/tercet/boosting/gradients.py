@@ -9,7 +9,7 @@ from tercet.core.pointwise import log_loss, log_loss_slopes, softmax_in_place
 from tercet.data.binned import WORD
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.random import scramble
+from tercet.runtime.random import scramble, signed_bits
 
 SQUARED, QUANTILE, HUBER, TWEEDIE, EXPONENTIAL, LOG_LOSS, SOFTMAX, CUSTOM = range(8)
 LANES = 8
@@ -134,7 +134,7 @@ def _measure(fit: Shared, block: int, start: int, stop: int) -> None:
 @helper
 def _draw_bag(fit: Shared, round_number: int, start: int, stop: int) -> None:
     """Keeps each training row with the chance `subsample`, to 16 bits."""
-    key = np.int64(scramble(fit.settings.seed + round_number))
+    key = signed_bits(fit.settings.seed + round_number)
     limit = np.int64(fit.settings.subsample * 65535)
     for word in range(start // WORD, stop // WORD):
         draws = simd.splat(np.uint64(0), 16)

@@ -17,7 +17,7 @@ from tercet.boosting.search import beats, search_node
 from tercet.boosting.state import N_JOBS, N_NODES, TOTAL, TURN, Member, Shared
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.runtime.random import scramble
+from tercet.runtime.random import signed_bits
 from tercet.runtime.team import barrier
 
 ROUNDING_GAIN = 1e-11  # as a share of the parent's score
@@ -66,7 +66,7 @@ def _add_node(me: Member, parent: int, seed: int) -> int:
     me.counters[N_NODES] += 1
     node = me.nodes[index]
     node.parent, node.left, node.slot, node.position, node.label = parent, 0, -1, -1, index
-    node.seed, me.splits[index].gain = np.int64(scramble(seed)), 0.0
+    node.seed, me.splits[index].gain = signed_bits(seed), 0.0
     node.depth, node.lowest, node.highest = 0, -np.inf, np.inf
     if parent >= 0:
         above = me.nodes[parent]
@@ -201,7 +201,7 @@ def _place(me: Member, index: int, position: int) -> None:
 @helper
 def grow_tree(fit: Shared, me: Member, tree: int, output: int) -> int:
     """Leaves the tree in `me.nodes`, with each row's label. Returns its number of nodes."""
-    seed = np.int64(scramble(fit.settings.seed - 1 - tree))
+    seed = signed_bits(fit.settings.seed - 1 - tree)
     _set_units(fit, me, output)
     plan_tree(fit, me, output, seed)
     me.counters[N_NODES] = 0

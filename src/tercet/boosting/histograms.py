@@ -15,6 +15,7 @@ from tercet.boosting.state import (
     N_JOBS,
     OWN_TOTAL,
     PANEL,
+    PASS,
     TOTAL,
     Member,
     Shared,
@@ -50,30 +51,50 @@ def _cell(fit: Shared, slopes: np.ndarray, row: int, scale: Any) -> Any:
 
 
 @inline
-def _add_panel(
+def _add_panel(histogram: np.ndarray, starts: Any, bins: int, cell: Any, width: int) -> None:
+    """Adds a row's cell for `width` features, whose bins are the bytes of one number."""
+    for j in range(width):
+        start = simd.lane(starts, j // GROUP)
+        group = simd.array_at(
+            simd.convert(histogram.ctypes.data, np.int64) + 8 * start,
+            len(histogram) - start,
+            np.int64,
+        )
+        _add_to(group, LINE * (bins >> 8 * j & 255) + cell_of_lane(j % GROUP), cell)
+
+
+@inline
+def _add_rows(
     fit: Shared,
     me: Member,
     slopes: np.ndarray,
     histogram: np.ndarray,
     count: int,
     byte: int,
-    width: int,
+    tail: int,
 ) -> Any:
-    """Adds the chunk's rows for `width` dense features. Returns the sum of the rows' cells."""
-    group = me.n_sparse_groups + byte // GROUP
-    first, second = histogram[me.group_start[group] :], histogram[me.group_start[group + 1] :]
-    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    """One pass over the chunk: whole panels, then `tail` features. Returns the rows' total."""
     rows, by_row, stride = me.chunk_rows, me.by_row[byte:], me.counters[N_DENSE]
+    starts, last = (
+        me.group_start[me.n_sparse_groups + byte // GROUP :],
+        min(PASS, stride - byte) - 1,
+    )
+    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    n_whole = last // PANEL
+    tail_starts = simd.load(starts, 2 * n_whole, 2)
     for i in range(count):
-        row, later = np.int64(rows[i]), rows[i + AHEAD]
+        row, later = rows[i], rows[i + AHEAD]
         simd.prefetch(by_row, later * stride)
+        simd.prefetch(by_row, later * stride + last)
         simd.prefetch(slopes, 2 * later)
-        # One load for all the bins: a load between two stores costs a fifth more.
-        bins, cell = simd.load_as(by_row, row * stride, np.int64), _cell(fit, slopes, row, scale)
+        cell = _cell(fit, slopes, row, scale)
         total += cell
-        for j in range(width):
-            at = LINE * (bins >> 8 * j & 255) + cell_of_lane(j % GROUP)
-            _add_to(first if j < GROUP else second, at, cell)
+        # One load for eight bins: a load between each two stores costs a fifth more.
+        final = simd.load_as(by_row, row * stride + PANEL * n_whole, np.int64)
+        for panel in range(n_whole):
+            bins = simd.load_as(by_row, row * stride + PANEL * panel, np.int64)
+            _add_panel(histogram, simd.load(starts, 2 * panel, 2), bins, cell, PANEL)
+        _add_panel(histogram, tail_starts, final, cell, tail)
     return total
 
 
@@ -81,23 +102,23 @@ def _add_panel(
 def _add_dense(
     fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int, byte: int
 ) -> Any:
-    # A constant width unrolls the loop over features.
-    width = me.counters[N_DENSE] - byte
-    if width >= 8:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 8)
-    if width == 7:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 7)
-    if width == 6:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 6)
-    if width == 5:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 5)
-    if width == 4:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 4)
-    if width == 3:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 3)
-    if width == 2:
-        return _add_panel(fit, me, slopes, histogram, count, byte, 2)
-    return _add_panel(fit, me, slopes, histogram, count, byte, 1)
+    # A constant tail unrolls the loop over its features.
+    tail = min(PASS, me.counters[N_DENSE] - byte) % PANEL
+    if tail == 1:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 1)
+    if tail == 2:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 2)
+    if tail == 3:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 3)
+    if tail == 4:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 4)
+    if tail == 5:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 5)
+    if tail == 6:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 6)
+    if tail == 7:
+        return _add_rows(fit, me, slopes, histogram, count, byte, 7)
+    return _add_rows(fit, me, slopes, histogram, count, byte, PANEL)
 
 
 @helper
@@ -107,7 +128,7 @@ def _add_sparse(
     scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
     rows, starts, places = me.chunk_rows, me.entry_start, me.entry_cell
     for i in range(count):
-        row, cell = rows[i], _cell(fit, slopes, np.int64(rows[i]), scale)
+        row, cell = rows[i], _cell(fit, slopes, rows[i], scale)
         total += cell
         if me.n_sparse_groups:
             simd.prefetch(places, starts[rows[i + AHEAD]])
@@ -150,7 +171,7 @@ def build_histogram(fit: Shared, me: Member, index: int, output: int) -> None:
         if index:  # the root's label is 0, as all rows' is at first
             label_chunk(me, count, node.label)
         added = total
-        for byte in range(0, me.counters[N_DENSE], PANEL):
+        for byte in range(0, me.counters[N_DENSE], PASS):
             added = _add_dense(fit, me, slopes, histogram, count, byte)
         if me.n_sparse_groups or not me.counters[N_DENSE]:
             added = _add_sparse(fit, me, slopes, histogram, count)

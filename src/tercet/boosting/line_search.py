@@ -11,7 +11,7 @@ from tercet.boosting.gradients import HUBER, QUANTILE
 from tercet.boosting.state import Member, Shared
 from tercet.data.binned import WORD
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline
+from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.random import scramble
 from tercet.runtime.team import barrier
 
@@ -62,7 +62,7 @@ def _repeats(fit: Shared, row: int) -> float:
     return float(fit.rows.repeats[row]) if len(fit.rows.repeats) else 1.0
 
 
-@helper
+@kernel
 def choose_delta(fit: Shared, me: Member) -> None:
     """Huber's delta: a quantile of the residuals' sizes, over evenly spaced rows."""
     pairs, count, largest, rows = me.pairs[0], 0, 0.0, fit.rows
@@ -100,7 +100,7 @@ def _gather_leaves(fit: Shared, me: Member, output: int, size: int, first: int, 
         ends[leaf + 1] += ends[leaf]
     has_kinks = (fit.settings.loss == QUANTILE) | (fit.settings.loss == HUBER)
     for i in range(count):
-        row = np.int64(chosen[i])
+        row = simd.convert(chosen[i], np.int64)
         at, repeats = ends[leaves[row]], _repeats(fit, row)
         ends[leaves[row]] = at + 1
         if has_kinks:
@@ -164,7 +164,7 @@ def _restore_order(fit: Shared, me: Member, values: np.ndarray, size: int) -> No
         values[position] = simd.minimum(simd.maximum(values[position], node.lowest), node.highest)
 
 
-@helper
+@kernel
 def search_leaves(fit: Shared, me: Member, output: int, size: int) -> None:
     """Fills `leaf_values[output]` by position. Each member takes an equal share of the rows."""
     signals, values = me.crew.signals, fit.leaf_values[output]

@@ -66,7 +66,8 @@ class BoostedModel(Estimator):
     def _start(self, table: Table, offset: Any) -> np.ndarray:
         scores = np.empty((table.n_rows, len(self.base_score_)))
         scores[:] = self.base_score_
-        return scores if offset is None else scores + read_offset(offset, *scores.shape)
+        shift = read_offset(offset, *scores.shape)
+        return scores if shift is None else scores + shift
 
     def _scores(self, X: Any, offset: Any = None) -> np.ndarray:
         table = self._table(X, scan=False)

@@ -130,7 +130,7 @@ def search_node(fit: Shared, me: Member, index: int, best: Any) -> None:
         for lane in range(GROUP):
             feature = me.lane_feature[GROUP * group + lane]
             if feature >= 0 and me.in_node[feature]:
-                is_category = np.int64(fit.features.is_category[feature])
+                is_category = simd.convert(fit.features.is_category[feature], np.int64)
                 ordered, categories = (
                     ordered | 1 - is_category << lane,
                     categories | is_category << lane,

@@ -9,6 +9,8 @@ A *crew* is the threads that grow one tree together. Its members share the rows 
 with several classes each thread may be a crew of its own.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tercet.data.byte_codes import SET_BYTES
@@ -19,7 +21,8 @@ GROUP = 4
 LINE = 2 * GROUP
 # Line 0: the sum of this member's rows, the sum of all rows, and two cells that nothing reads.
 OWN_TOTAL, TOTAL, UNREAD = 0, 2, 4
-PANEL = 2 * GROUP  # dense features to a pass over the rows
+PANEL = 2 * GROUP  # dense features whose bins are loaded together
+PASS = 4 * PANEL  # and to a pass over the rows: their sums stay cached, and hide the rows' latency
 ENTRY_RUN = 4  # a row's list of sparse cells is padded to a multiple of this
 STRETCH = 16 * LINE  # the lines whose gains one bound covers
 AHEAD = 16  # rows between a prefetch and its use
@@ -59,7 +62,7 @@ UNITS = np.dtype(
 
 
 @inline
-def cell_of_lane(lane: int) -> int:
+def cell_of_lane(lane: Any) -> Any:
     """Where a lane's cell starts in a line. This order needs no shuffle across 128-bit halves."""
     return (lane & 1) * 4 + (lane & 2)
 
@@ -139,6 +142,7 @@ class Shared(Struct):
     leaf_of_row: np.ndarray
     leaf_values: np.ndarray
     hessians: np.ndarray
+    line_search: np.ndarray  # addresses of `choose_delta` and `search_leaves`, where needed
     batch: int  # nodes to expand for each reduce step
     outbox: np.ndarray  # histograms on their way to other workers
     reduce: int  # address of the callback, or 0 on one machine

@@ -21,11 +21,11 @@ from tercet.runtime.threads import usable_cores
 
 # Some kernels serve only small tables, and some only larger ones.
 SMALL, WIDE, LARGE, PAST_CACHE = (200, 4), (200, 300), (3000, 160), (30_000, 160)
-TREES = "trees, forests and AdaBoost"
+BOOSTING, TREES = "boosting", "trees, forests and AdaBoost"
 # The estimators of one job share kernels, so that two processes seldom compile the same one.
 # The slowest jobs come first.
 JOBS: dict[str, Callable[[], list[Any]]] = {
-    "boosting": lambda: [
+    BOOSTING: lambda: [
         tercet.GradientBoostingClassifier(n_estimators=3),
         tercet.GradientBoostingRegressor(n_estimators=3, loss="quantile"),
     ],
@@ -82,6 +82,9 @@ def _run_job(title: str) -> str:
         if title == TREES:
             X = np.random.default_rng(0).random(PAST_CACHE, np.float32)
             tercet.ExtraTreesRegressor(n_estimators=1, max_features=1).fit(X, X[:, 0])
+        if title == BOOSTING:
+            X = np.random.default_rng(0).random(SMALL)
+            tercet.explain(model.fit(X, X[:, 0]), X)
     return title
 
 

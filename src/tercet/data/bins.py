@@ -189,7 +189,7 @@ def learn_bins(
         if 0 < (share := ones[feature] / table.n_rows) < 1:
             return np.array([0.5]), 1 + (share > 0.5), min(share, 1 - share)
         rule, totals = _feature_bins(table, feature, repeats, total, max_bins)
-        commonest, gaps = totals.argmax(), total - totals.sum()
+        commonest, gaps = int(totals.argmax()), total - totals.sum()
         if gaps > totals[commonest]:
             return rule, 0, 1 - gaps / total
         return rule, commonest + 1, 1 - totals[commonest] / total

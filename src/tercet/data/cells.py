@@ -76,9 +76,14 @@ def _oddities(values: np.ndarray) -> int:
     return INFINITY * infinite + GAP * missing
 
 
-@kernel
-def oddities(address: int, count: int, itemsize: int) -> int:
+@helper
+def oddities_at(address: int, count: int, itemsize: int) -> int:
     """Which of INFINITY and GAP, as bits, are among `count` consecutive floats."""
     if itemsize == 4:
         return _oddities(simd.array_at(address, count, np.float32))
     return _oddities(simd.array_at(address, count, np.float64))
+
+
+@kernel
+def oddities(address: int, count: int, itemsize: int) -> int:
+    return oddities_at(address, count, itemsize)

@@ -59,7 +59,7 @@ def _open(X: Any) -> Input:
 def as_array(values: Any) -> np.ndarray:
     """As `np.asarray`, which would drop a mask, and turn the numbers among text into text."""
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        return np.where(values.mask, None, values.data)
+        return np.where(values.mask, np.array(None), values.data)
     array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.array(values, object)

@@ -124,7 +124,8 @@ def _describe(name: str, raw: RawColumn) -> Column:
 
 
 def _encode_columns(schema: Schema, raws: list[RawColumn]) -> Table:
-    features, unseen = [], {}
+    features: list[np.ndarray] = []
+    unseen = {}
     for column, raw in zip(schema.columns, raws, strict=True):
         if column.kind == CATEGORY and not column.levels:  # such as a row id that is left out
             features.append(np.full(len(raw.values), np.nan, np.float32))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tercet.runtime import simd
 from tercet.runtime.compiler import inline
 
 
@@ -17,6 +18,12 @@ def scramble(counter: int) -> np.uint64:
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return z ^ z >> np.uint64(31)
+
+
+@inline
+def signed_bits(counter: int) -> int:
+    """`scramble` as an int64, which mixes with other integers."""
+    return simd.convert(scramble(counter), np.int64)
 
 
 @inline

@@ -15,8 +15,6 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.runtime.simd.decay import decay
-from tercet.runtime.simd.pairs import multiply_pairs
 from tercet.runtime.structs import Struct
 from tercet.svm.panels import (
     GROUP,
@@ -78,7 +76,7 @@ def _dense_dots(rows: Rows, ids: np.ndarray, start: int, stop: int, scratch: Scr
 @inline
 def _pair_products(values: np.ndarray, row: int, cell: int, line: Any) -> Any:
     own = simd.splat(simd.load_as(values, (row, cell), np.int32), LANES)
-    return multiply_pairs(own, line)
+    return simd.multiply_pairs(own, line)
 
 
 @inline
@@ -146,7 +144,7 @@ def _power(base: Any, degree: int) -> Any:
 
 @inline
 def _tanh(x: Any) -> Any:
-    small = decay(simd.absolute(x) * TANH_RATE)
+    small = simd.decay(simd.absolute(x) * TANH_RATE)
     size = (1 - small) / (1 + small)
     return simd.select(x < 0, -size, size)
 
@@ -156,7 +154,7 @@ def _apply(formula: Formula, tile: np.ndarray, start: int, stop: int) -> None:
     """Turns p into kernel values."""
     if formula.kind == RBF:
         for at in range(start * LANES, stop * LANES, RUN):
-            simd.store(tile, at, decay(simd.load(tile, at, RUN)))
+            simd.store(tile, at, simd.decay(simd.load(tile, at, RUN)))
     elif formula.kind == SIGMOID:
         for at in range(start * LANES, stop * LANES, LANES):
             simd.store(tile, at, _tanh(simd.load(tile, at, LANES)))

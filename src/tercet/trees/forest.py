@@ -12,7 +12,6 @@ A missing value goes right, unless a flag says otherwise. Tree t adds its leaf's
 the outputs from `tree_output[t]` on. What the sum means (scores, votes) is up to the estimator.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -139,28 +138,3 @@ def _require_offsets(offsets: np.ndarray, name: str, total: int, least_step: int
     require_indices(offsets, name, total + 1)
     ends_fit = len(offsets) and offsets[0] == 0 and offsets[-1] == total
     require(ends_fit and (np.diff(offsets) >= least_step).all(), f"{name} is out of order")
-
-
-def join(forests: Sequence[Forest]) -> Forest:
-    """The trees of several forests, in order. Their values must be equally wide."""
-    sizes = np.array([(len(f.nodes), len(f.values), len(f.set_start) - 1) for f in forests])
-    firsts = np.cumsum(sizes, axis=0) - sizes
-    nodes = np.concatenate([forest.nodes for forest in forests])
-    for (first, first_value, first_set), size in zip(firsts, sizes[:, 0], strict=True):
-        part = nodes[first : first + size]
-        part["child"] += (part["test"] & LEAF) * np.int32(first_value)
-        if first_set:
-            part["threshold"][part["test"] & BY_SET != 0] += first_set
-
-    def offsets(name: str) -> np.ndarray:
-        return np.cumsum(np.concatenate([[0], *(np.diff(getattr(f, name)) for f in forests)]))
-
-    return Forest(
-        nodes,
-        np.concatenate([forest.cover for forest in forests]),
-        np.concatenate([forest.values for forest in forests]),
-        offsets("tree_start"),
-        np.concatenate([forest.tree_output for forest in forests]),
-        offsets("set_start"),
-        np.concatenate([forest.set_codes for forest in forests]),
-    )

@@ -17,8 +17,7 @@ from tercet.data.byte_codes import (
     make_coder,
     pack_sets,
 )
-from tercet.data.cells import INFINITY, Cells, read_feature
-from tercet.data.cells import _oddities as find_oddities
+from tercet.data.cells import INFINITY, Cells, oddities_at, read_feature
 from tercet.data.schema import Schema
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
@@ -197,14 +196,6 @@ def _find_leaves(script: Script, tree: int, tile: np.ndarray, row: int, out: np.
     simd.store(out, row, leaves)
 
 
-@helper
-def _holds_infinity(cells: Cells, start: int, count: int) -> bool:
-    address, size = cells.address[0] + start * cells.stride[0], count * len(cells.address)
-    if cells.itemsize[0] == 4:
-        return find_oddities(simd.array_at(address, size, np.float32)) & INFINITY != 0
-    return find_oddities(simd.array_at(address, size, np.float64)) & INFINITY != 0
-
-
 @kernel
 def replay(
     script: Script,
@@ -225,7 +216,8 @@ def replay(
     for start in range(rows[0], rows[1], TILE):
         count = min(TILE, rows[1] - start)
         if scans:
-            is_infinite |= _holds_infinity(cells, start, count)
+            address, size = cells.address[0] + start * cells.stride[0], count * len(cells.address)
+            is_infinite |= oddities_at(address, size, cells.itemsize[0]) & INFINITY != 0
         _bin_tile(script, cells, start, count, values, tile)
         for output in range(out.shape[1]):
             for i in range(count):

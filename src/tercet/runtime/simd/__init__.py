@@ -5,6 +5,7 @@ lane by lane and keep the dtype; a number beside a vector is cast to it; compari
 Nothing names an instruction set: LLVM splits each vector into what the CPU has.
 """
 
+from tercet.runtime.simd.decay import decay
 from tercet.runtime.simd.lanes import (
     concatenate,
     count_true,
@@ -48,4 +49,5 @@ from tercet.runtime.simd.memory import (
     store_first,
     store_release,
 )
+from tercet.runtime.simd.pairs import multiply_pairs
 from tercet.runtime.simd.shuffles import look_up, pick
