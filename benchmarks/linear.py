@@ -140,9 +140,7 @@ def ridge(case, options):
     models = {OURS: tercet.Ridge(n_jobs=options.threads), "scikit-learn": linear_model.Ridge()}
     if not sparse.issparse(X):
         models["intelex"] = intelex.Ridge()
-    return at_equal_objective(
-        f"ridge-{case}", models, ridge_objective, X, y.astype(X.dtype)
-    )
+    return at_equal_objective(f"ridge-{case}", models, ridge_objective, X, y.astype(X.dtype))
 
 
 if __name__ == "__main__":

@@ -257,3 +257,8 @@ def test_a_warm_start_takes_new_rows_with_other_levels():
     assert (
         model.set_params(n_estimators=20).fit(X[y > 0], y[y > 0]).score(X[y > 0], y[y > 0]) > before
     )
+
+
+def test_the_search_for_rounds_ends_on_separable_classes():
+    x = np.arange(60.0)[:, None] % 2
+    assert GradientBoostingClassifier(random_state=0).fit(x, x[:, 0]).n_iter_ < 1500

@@ -53,6 +53,11 @@ def patience(learning_rate: float) -> int:
     return max(10, min(300, math.ceil(2.5 / learning_rate)))
 
 
+def least_gain(n_classes: int) -> float:
+    """As a share of the starting loss. With no noise, the loss would creep down for ever."""
+    return 2e-4 if n_classes else 1e-5
+
+
 def search_folds(n_rows: int) -> tuple[int, int]:
     """How many folds the rows are cut into, and how many of those look for the number of rounds."""
     return (5, 5) if n_rows < 3000 else (5, 2) if n_rows < 10_000 else (8, 1)

@@ -169,8 +169,15 @@ class Boosting(BoostedModel):
         if patience == AUTO:
             patience = defaults.patience(recipe.learning_rate)
         metric = None if self.scoring == "loss" else get_metric(self.scoring, data.classes)
+        relative = defaults.least_gain(data.n_classes) if self._searches and not metric else 0.0
         return Stopping(
-            rounds, patience if self._stops_early else None, self.tol, metric, deadline, keep_best
+            rounds,
+            patience if self._stops_early else None,
+            self.tol,
+            metric,
+            deadline,
+            keep_best,
+            relative,
         )
 
     def _run(self, parts: list[Dataset], fit: _Fit, base: np.ndarray, advance: Any) -> Run:

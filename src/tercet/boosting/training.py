@@ -30,6 +30,7 @@ class Stopping:
     metric: Metric | None = None  # None: the loss
     deadline: float = math.inf  # of time.monotonic()
     keeps_best: bool = True  # or else every round that was run
+    relative_tolerance: float = 0.0  # as a share of the loss at the start
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ class _Watch:
     def __init__(self, stopping: Stopping) -> None:
         self.stopping, self.seen, self.best_round = stopping, 0, 0
         self.best = self.last_gain = math.inf
-        self.last_gain_round = 0
+        self.last_gain_round, self.tolerance = 0, stopping.tolerance
 
     def is_done(self, loss: float) -> bool:
         """Takes the loss at the start, then after each round."""
         stopping, round_number = self.stopping, self.seen
         self.seen += 1
+        if round_number == 0:
+            self.tolerance = max(self.tolerance, stopping.relative_tolerance * loss)
         if loss < self.best or stopping.patience is None or not stopping.keeps_best:
             self.best, self.best_round = loss, round_number
-        if loss < self.last_gain - stopping.tolerance:
+        if loss < self.last_gain - self.tolerance:
             self.last_gain, self.last_gain_round = loss, round_number
         stalled = round_number - self.last_gain_round >= (stopping.patience or math.inf)
         return stalled or round_number == stopping.rounds
