@@ -25,7 +25,7 @@ OPTIONS = {
     "node-sampling": ("sylva", {"subsample": 0.8, "colsample_bynode": 0.5}),
     "255-leaves": ("flights", {"max_leaf_nodes": 255}),
     "255-leaves-small": ("casp", {"max_leaf_nodes": 255}),
-    "quantile": ("casp", {"loss": "quantile", "alpha": 0.9}),
+    "quantile": ("casp", {"loss": "quantile", "quantile": 0.9}),
     "poisson": ("diamonds", {"loss": "poisson"}),
     "l1": ("magic", {"reg_alpha": 1.0}),
     "monotonic": ("casp", {"monotonic_cst": [1, 0, 1, -1, 0, -1, 0, 0, 0]}),
@@ -62,7 +62,7 @@ def contestant(data, settings, fit, predict):
         if settings.get("loss") != "quantile":
             return data.loss(predictions)
         error = data.y_test - predictions
-        return np.maximum(settings["alpha"] * error, (settings["alpha"] - 1) * error).mean()
+        return np.maximum(settings["quantile"] * error, (settings["quantile"] - 1) * error).mean()
 
     return Contestant(fit, lambda model: predict(model, batch), quality)
 
@@ -88,7 +88,7 @@ def lightgbm_contestant(data, settings, threads, layout):
     parameters = {
         "objective": settings.get("loss", default),
         "num_class": data.n_classes if data.n_classes > 2 else 1,
-        "alpha": settings.get("alpha", 0.9),
+        "alpha": settings.get("quantile", 0.9),
         "learning_rate": settings["learning_rate"],
         "num_leaves": settings["max_leaf_nodes"],
         "min_data_in_leaf": settings["min_samples_leaf"],
@@ -122,7 +122,7 @@ def xgboost_contestant(data, settings, threads):
     parameters = {
         "objective": named.get(settings.get("loss"), default),
         "num_class": data.n_classes if data.n_classes > 2 else None,
-        "quantile_alpha": settings.get("alpha"),
+        "quantile_alpha": settings.get("quantile"),
         "eta": settings["learning_rate"],
         "grow_policy": "lossguide",
         "max_leaves": settings["max_leaf_nodes"],
@@ -156,7 +156,7 @@ def sklearn_contestant(data, settings):
     kind = getattr(
         ensemble, f"HistGradientBoosting{'Classifier' if data.n_classes else 'Regressor'}"
     )
-    names = {"n_estimators": "max_iter", "reg_lambda": "l2_regularization", "alpha": "quantile"}
+    names = {"n_estimators": "max_iter", "reg_lambda": "l2_regularization"}
     options = {names.get(name, name): value for name, value in settings.items()}
     return estimator_contestant(data, settings, lambda: kind(**options, early_stopping=False))
 

@@ -58,7 +58,9 @@ def test_derivatives_match_finite_differences(name):
 def test_quantile_leaves_match_numpy(level):
     rng = np.random.default_rng(1)
     x, y, weights = rng.integers(5, size=999), rng.normal(size=999).round(1), rng.random(999)
-    model = GradientBoostingRegressor(loss="quantile", alpha=level, n_estimators=1, learning_rate=1)
+    model = GradientBoostingRegressor(
+        loss="quantile", quantile=level, n_estimators=1, learning_rate=1
+    )
     predicted = model.fit(x[:, None], y, weights).predict(x[:, None])
     leaves = np.unique(model.apply(x[:, None]))
     assert len(leaves) > 1

@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn import metrics
 
 from tercet import GradientBoostingClassifier, GradientBoostingRegressor
+from tercet.boosting.defaults import MOST_ROUNDS
 from tercet.trees.forest import LEAF
 
 
@@ -91,9 +92,7 @@ def test_sampling_takes_the_stated_shares():
 
 def test_early_stopping_keeps_the_best_round():
     X, y = sample()
-    model = GradientBoostingRegressor(
-        n_estimators=500, learning_rate=0.5, early_stopping=True, n_iter_no_change=7
-    )
+    model = GradientBoostingRegressor(n_estimators=500, learning_rate=0.5, n_iter_no_change=7)
     model.fit(X[:1000], y[:1000], X_val=X[1000:], y_val=y[1000:])
     assert len(model.validation_score_) == model.n_iter_ + 7
     assert metrics.mean_squared_error(y[1000:], model.predict(X[1000:])) == pytest.approx(
@@ -183,8 +182,8 @@ def test_a_new_gap_follows_the_heavier_branch():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"alpha": 0.5}, "no effect without loss"),
-        ({"n_estimators": 9, "n_iter_no_change": 3}, "early_stopping=True"),
+        ({"quantile": 0.5}, "no effect without loss"),
+        ({"early_stopping": False, "n_iter_no_change": 3}, "early_stopping=True"),
         ({"n_estimators": 9, "scoring": "r2"}, "scoring has no effect"),
         ({"warm_start": True}, "number for n_estimators"),
         ({"monotonic_cst": [1]}, "1 values, but X has 5"),
@@ -261,4 +260,4 @@ def test_a_warm_start_takes_new_rows_with_other_levels():
 
 def test_the_search_for_rounds_ends_on_separable_classes():
     x = np.arange(60.0)[:, None] % 2
-    assert GradientBoostingClassifier(random_state=0).fit(x, x[:, 0]).n_iter_ < 1500
+    assert GradientBoostingClassifier(random_state=0).fit(x, x[:, 0]).n_iter_ < MOST_ROUNDS / 4

@@ -158,14 +158,14 @@ def _squeezed(scores: np.ndarray) -> np.ndarray:
 class GradientBoostingRegressor(Regressor, _GradientBoosting):
     """Boosted trees for a number.
 
-    `loss` is "squared_error", "absolute_error", "huber", "quantile" (at `alpha`), "poisson",
+    `loss` is "squared_error", "absolute_error", "huber", "quantile", "poisson",
     "gamma", "tweedie", or a function (y, raw) -> (gradient, hessian).
     With the default `n_estimators`, held-out rows choose the rounds and the "auto" settings suit
     the table. With a number, it is that many rounds of 31 leaves at rate 0.1, on all rows.
     """
 
     loss: Any = "squared_error"
-    alpha: float = 0.9
+    quantile: float = 0.9
     huber_delta: float | None = None
     tweedie_power: float = 1.5
 
@@ -174,7 +174,7 @@ class GradientBoostingRegressor(Regressor, _GradientBoosting):
             "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
         )
         | CALLABLE,
-        "alpha": number(0, 1, "()"),
+        "quantile": number(0, 1, "()"),
         "huber_delta": POSITIVE | NONE,
         "tweedie_power": number(1, 2, "[]"),
     }
@@ -182,16 +182,14 @@ class GradientBoostingRegressor(Regressor, _GradientBoosting):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.loss != "quantile" and (self.loss != "huber" or self.huber_delta):
-            self._refuse_changed(
-                "loss='quantile' or 'huber' (the L1 penalty is reg_alpha)", "alpha"
-            )
+            self._refuse_changed("loss='quantile' or 'huber'", "quantile")
         if self.loss != "huber":
             self._refuse_changed("loss='huber'", "huber_delta")
         if self.loss != "tweedie":
             self._refuse_changed("loss='tweedie'", "tweedie_power")
 
     def _loss(self, data: Dataset) -> Loss:
-        return regression_loss(self.loss, self.alpha, self.huber_delta, self.tweedie_power)
+        return regression_loss(self.loss, self.quantile, self.huber_delta, self.tweedie_power)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         return self._linked(self._scores(X, offset))

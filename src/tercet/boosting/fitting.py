@@ -88,7 +88,9 @@ class Boosting(BoostedModel):
 
     @property
     def _stops_early(self) -> bool:
-        return self._searches or self.early_stopping not in (AUTO, False)
+        if self.early_stopping == AUTO:
+            return self._searches or self.n_iter_no_change != AUTO
+        return bool(self.early_stopping)
 
     def _fit(
         self,
@@ -239,8 +241,9 @@ class Boosting(BoostedModel):
                     return self._run(parts, fit, base, advance).validation
 
                 curves = parallel_map(search, range(n_searches), 1 if fit.reduce else self.n_jobs)
-            longest = max(map(len, curves))
-            curve = np.mean([np.pad(c, (0, longest - len(c)), "edge") for c in curves], axis=0)
+            # Past the middle fold's end, one lucky fold would decide alone.
+            length = sorted(map(len, curves))[len(curves) // 2]
+            curve = np.mean([np.pad(c, (0, length), "edge")[:length] for c in curves], axis=0)
             metric = fit.stopping.metric
             best = curve.argmax() if metric and metric.higher_is_better else curve.argmin()
             rounds = max(1, round(best * n_folds / (n_folds - 1)))  # more rows bear more rounds

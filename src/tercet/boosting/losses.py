@@ -72,7 +72,7 @@ def classification_loss(name: Any, n_classes: int) -> Loss:
     return Loss(gradients.EXPONENTIAL, "half_logit")
 
 
-def regression_loss(name: Any, alpha: float, huber_delta: float | None, power: float) -> Loss:
+def regression_loss(name: Any, quantile: float, huber_delta: float | None, power: float) -> Loss:
     if callable(name):
         return Loss(gradients.CUSTOM, function=name)
     if name == "squared_error":
@@ -80,12 +80,12 @@ def regression_loss(name: Any, alpha: float, huber_delta: float | None, power: f
     if name == "absolute_error":
         return Loss(gradients.QUANTILE, parameter=0.5, report_factor=2)
     if name == "quantile":
-        return Loss(gradients.QUANTILE, parameter=alpha)
+        return Loss(gradients.QUANTILE, parameter=quantile)
     if name == "huber":
         return Loss(
             gradients.HUBER,
             parameter=huber_delta or 0,
-            huber_quantile=0 if huber_delta else alpha,
+            huber_quantile=0 if huber_delta else quantile,
         )
     return Loss(
         gradients.TWEEDIE, "log", {"poisson": 1, "gamma": 2}.get(name, power), LOG_LINK_STEP
