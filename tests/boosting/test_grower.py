@@ -50,7 +50,7 @@ def naive_tree(X, gradient, max_leaves, min_rows, l2):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_tree_equals_its_naive_twin(seed):
     rng = np.random.default_rng(seed)
-    rows, width = rng.integers(70, 400), rng.integers(1, 11)
+    rows, width = rng.integers(70, 400), rng.integers(1, 11) + (seed > 8) * 6 * (seed - 7)
     X = rng.integers(rng.choice([2, 9, 200], width), size=(rows, width)).astype(float)
     y = rng.normal(size=rows) + seed % 3 * np.sin(X[:, 0] / 20)
     X[rng.random(X.shape) < seed % 2 * 0.15] = np.nan

@@ -71,54 +71,66 @@ def _add_rows(
     histogram: np.ndarray,
     count: int,
     byte: int,
-    tail: int,
+    width: int,
+    is_wide: bool,
 ) -> Any:
-    """One pass over the chunk: whole panels, then `tail` features. Returns the rows' total."""
+    """One pass over the chunk, for `width` features. Returns the rows' total.
+
+    A wide pass takes whole groups. A narrow one takes one panel, whose width must be a constant.
+    """
     rows, by_row, stride = me.chunk_rows, me.by_row[byte:], me.counters[N_DENSE]
-    starts, last = (
-        me.group_start[me.n_sparse_groups + byte // GROUP :],
-        min(PASS, stride - byte) - 1,
-    )
+    starts = me.group_start[me.n_sparse_groups + byte // GROUP :]
     scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
-    n_whole = last // PANEL
-    tail_starts = simd.load(starts, 2 * n_whole, 2)
+    first_starts = simd.load(starts, 0, 2)
     for i in range(count):
         row, later = rows[i], rows[i + AHEAD]
         simd.prefetch(by_row, later * stride)
-        simd.prefetch(by_row, later * stride + last)
         simd.prefetch(slopes, 2 * later)
-        cell = _cell(fit, slopes, row, scale)
-        total += cell
         # One load for eight bins: a load between each two stores costs a fifth more.
-        final = simd.load_as(by_row, row * stride + PANEL * n_whole, np.int64)
-        for panel in range(n_whole):
-            bins = simd.load_as(by_row, row * stride + PANEL * panel, np.int64)
-            _add_panel(histogram, simd.load(starts, 2 * panel, 2), bins, cell, PANEL)
-        _add_panel(histogram, tail_starts, final, cell, tail)
+        bins, cell = simd.load_as(by_row, row * stride, np.int64), _cell(fit, slopes, row, scale)
+        total += cell
+        _add_panel(histogram, first_starts, bins, cell, PANEL if is_wide else width)
+        if is_wide:
+            simd.prefetch(by_row, later * stride + width - 1)
+            for panel in range(1, width // PANEL):
+                bins = simd.load_as(by_row, row * stride + PANEL * panel, np.int64)
+                _add_panel(histogram, simd.load(starts, 2 * panel, 2), bins, cell, PANEL)
+            if width % PANEL:
+                bins = simd.load_as(by_row, row * stride + width - GROUP, np.int64)
+                _add_panel(histogram, simd.load(starts, width // GROUP - 1, 2), bins, cell, GROUP)
     return total
 
 
 @helper
 def _add_dense(
-    fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int, byte: int
+    fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int
 ) -> Any:
-    # A constant tail unrolls the loop over its features.
-    tail = min(PASS, me.counters[N_DENSE] - byte) % PANEL
-    if tail == 1:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 1)
-    if tail == 2:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 2)
-    if tail == 3:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 3)
-    if tail == 4:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 4)
-    if tail == 5:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 5)
-    if tail == 6:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 6)
-    if tail == 7:
-        return _add_rows(fit, me, slopes, histogram, count, byte, 7)
-    return _add_rows(fit, me, slopes, histogram, count, byte, PANEL)
+    byte, total = 0, simd.splat(0, 2)
+    while byte < me.counters[N_DENSE]:
+        # Constant widths unroll the loops over features.
+        width = min(PASS, me.counters[N_DENSE] - byte)
+        if width >= 2 * PANEL:
+            width -= width % GROUP
+            total = _add_rows(fit, me, slopes, histogram, count, byte, width, True)
+        elif width >= PANEL:
+            width = PANEL
+            total = _add_rows(fit, me, slopes, histogram, count, byte, PANEL, False)
+        elif width == 7:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 7, False)
+        elif width == 6:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 6, False)
+        elif width == 5:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 5, False)
+        elif width == 4:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 4, False)
+        elif width == 3:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 3, False)
+        elif width == 2:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 2, False)
+        else:
+            total = _add_rows(fit, me, slopes, histogram, count, byte, 1, False)
+        byte += width
+    return total
 
 
 @helper
@@ -170,9 +182,7 @@ def build_histogram(fit: Shared, me: Member, index: int, output: int) -> None:
         pair, count = list_rows(fit, me, pair, stop, IN_BAG)
         if index:  # the root's label is 0, as all rows' is at first
             label_chunk(me, count, node.label)
-        added = total
-        for byte in range(0, me.counters[N_DENSE], PASS):
-            added = _add_dense(fit, me, slopes, histogram, count, byte)
+        added = _add_dense(fit, me, slopes, histogram, count)
         if me.n_sparse_groups or not me.counters[N_DENSE]:
             added = _add_sparse(fit, me, slopes, histogram, count)
         total += added
