@@ -15,7 +15,7 @@ from tercet.core.metrics import get_metric
 from tercet.core.progress import progress
 from tercet.data.bins import Bins
 from tercet.data.dataset import Dataset, ingest_like
-from tercet.data.folds import assign_folds, hold_out
+from tercet.data.folds import assign_folds, hold_out, training_and_held
 from tercet.data.reduce import Reduce, summed
 from tercet.runtime.threads import parallel_map
 from tercet.trees.joining import join
@@ -234,9 +234,7 @@ class Boosting(BoostedModel):
             with progress("Choosing the rounds", None, self.verbose) as advance:
 
                 def search(fold: int) -> np.ndarray:
-                    parts = _split(
-                        data, np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-                    )
+                    parts = _split(data, *training_and_held(data, folds == fold))
                     base = best_constant(fit.loss, parts[0], fit.offset_of(parts[0]), fit.reduce)
                     return self._run(parts, fit, base, advance).validation
 
@@ -255,8 +253,5 @@ class Boosting(BoostedModel):
 
 
 def _split(data: Dataset, training: np.ndarray, held: np.ndarray) -> list[Dataset]:
-    """Views that both keep all the classes. A class with no other rows stays in training."""
-    if data.classes is not None:
-        untrained = np.bincount(data.y[training], minlength=data.n_classes)[data.y[held]] == 0
-        training, held = np.sort(np.r_[training, held[untrained]]), held[~untrained]
+    """Views that both keep all the classes."""
     return [data.take(rows).under_classes(data.classes) for rows in (training, held)]

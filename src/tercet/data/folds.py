@@ -27,10 +27,14 @@ def hold_out(data: Dataset, share: float, seed: int) -> tuple[np.ndarray, np.nda
     """Rows to train on, and about `share` of the rows to score on. Every class is trained on."""
     order = _dealing_order(data, seed)
     held = np.diff(np.floor(np.arange(data.n_rows + 1) * share + 0.5)) > 0
-    if data.classes is not None:
-        labels = data.y[order]
-        untrained = np.bincount(labels[~held], minlength=data.n_classes) == 0
-        held[untrained[labels]] = False
     is_held = np.zeros(data.n_rows, bool)
     is_held[order[held]] = True
+    return training_and_held(data, is_held)
+
+
+def training_and_held(data: Dataset, is_held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows outside the mask and inside it. A class with no other rows stays in training."""
+    if data.classes is not None:
+        is_trained = np.bincount(data.y[~is_held], minlength=data.n_classes) > 0
+        is_held = is_held & is_trained[data.y]
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
