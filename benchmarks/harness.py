@@ -6,6 +6,7 @@ A family's module defines cases and calls `main`. Each case yields contestants; 
 
 import argparse
 import ctypes
+import fnmatch
 import gc
 import os
 import threading
@@ -20,6 +21,8 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 OURS = "tercet"
+STEPS = "fit", "predict", "row"
+ROW_CALLS = 10  # in one turn, as a service makes them
 SLOW_SECONDS = 4  # a peer this slow, and far behind the fastest peer, is not run again
 
 
@@ -28,6 +31,7 @@ class Contestant:
     fit: Callable[[], Any]  # returns the model; conversion and binning belong inside
     predict: Callable[[Any], Any] | None = None  # timed too, if given
     quality: Callable[[Any], float] | None = None  # of the model, on test rows
+    row: Callable[[Any], Any] | None = None  # a prediction of one row
 
 
 def race(jobs, rounds):
@@ -74,28 +78,34 @@ def speed_up(times):
 
 
 def run_case(title, contestants, options):
-    """Prints one case, and returns our speed-up in fitting and in predicting."""
+    """Prints one case, and returns our speed-up in each step."""
     if options.only:
         contestants = {name: c for name, c in contestants.items() if name in options.only}
     fits, models = race({name: c.fit for name, c in contestants.items()}, options.rounds)
-    predictors = {
-        name: lambda c=c, name=name: c.predict(models[name])
-        for name, c in contestants.items()
-        if c.predict
-    }
-    predictions, _ = race(predictors, options.rounds)
-    ratios = {"fit": speed_up(fits), "predict": speed_up(predictions)}
+
+    def time_calls(step, count):
+        calls = {name: call for name, c in contestants.items() if (call := getattr(c, step))}
+        jobs = {n: lambda n=n: [calls[n](models[n]) for _ in range(count)] for n in calls}
+        return {name: seconds / count for name, seconds in race(jobs, options.rounds)[0].items()}
+
+    times = {"fit": fits, "predict": time_calls("predict", 1), "row": time_calls("row", ROW_CALLS)}
+    ratios = {step: speed_up(times[step]) for step in STEPS}
     print(f"{title}:", ", ".join(f"{step} {r:.1f}x" for step, r in ratios.items() if r))
     for name, contestant in contestants.items():
-        line = f"  {name:22} fit {fits[name] * 1e3:9.1f} ms"
-        if name in predictions:
-            line += f"  predict {predictions[name] * 1e3:8.2f} ms"
+        line = f"  {name:22}"
+        line += "".join(f"  {s} {times[s][name] * 1e3:9.3f} ms" for s in STEPS if name in times[s])
         if contestant.quality:
             line += f"  quality {contestant.quality(models[name]):.5g}"
         if options.memory:
             line += f"  peak {peak_extra_memory(contestant.fit):.0f} MB"
         print(line, flush=True)
     return ratios
+
+
+def chosen_cases(patterns, defaults):
+    """A pattern with `*` picks among the suite's own cases. Any other is a case as it stands."""
+    picks = [fnmatch.filter(defaults, each) if "*" in each else [each] for each in patterns]
+    return [case for pick in picks for case in pick] if patterns else defaults
 
 
 def main(suites):
@@ -111,11 +121,11 @@ def main(suites):
     options = parser.parse_args()
     default_cases, contestants_for = suites[options.suite]
     results = []
-    for case in options.cases or default_cases:
+    for case in chosen_cases(options.cases, default_cases):
         contestants = contestants_for(case, options)
         with threadpool_limits(options.threads):
             results.append(run_case(case, contestants, options))
-    for step in "fit", "predict":
+    for step in STEPS:
         if ratios := [result[step] for result in results if result[step]]:
             mean = np.exp(np.mean(np.log(ratios)))
             print(f"{step}: geometric mean {mean:.1f}x, least {min(ratios):.1f}x")

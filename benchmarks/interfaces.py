@@ -1,91 +1,75 @@
-"""Every family through every kind of input, against scikit-learn at the same settings.
+"""Every estimator through every kind of input, against each peer that has it.
 
-python -m benchmarks.interfaces small|medium|wide|large [MODEL-INPUT...]
+python -m benchmarks.interfaces small|medium|wide|large [MODEL:INPUT...] [--threads 1]
 
-`predict` is one row in the small suite, and all training rows in the others.
+All contestants get the same input and settings. In a case, `*` stands for any text, as in
+`'ridge:*'`. Quality is test accuracy, or R² for a regressor.
 """
 
+import functools
 import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import sparse
-from sklearn import ensemble, linear_model, svm, tree
-from sklearn.datasets import make_classification
 
-import tercet
-from benchmarks.harness import OURS, Contestant, main
+from benchmarks.harness import Contestant, main
+from benchmarks.lineup import LINEUP
 
-ROUNDS = {"n_estimators": 50}
-FOREST = {"n_estimators": 20}
-THREADED = {"n_estimators": 20, "n_jobs": 2}
-# Name: our estimator, and scikit-learn's.
-MODELS = {
-    "boosting": lambda: (
-        tercet.GradientBoostingClassifier(**ROUNDS),
-        ensemble.HistGradientBoostingClassifier(
-            max_iter=50, l2_regularization=1, early_stopping=False
-        ),
-    ),
-    "cart": lambda: (tercet.DecisionTreeClassifier(), tree.DecisionTreeClassifier()),
-    "forest": lambda: (
-        tercet.RandomForestClassifier(**FOREST),
-        ensemble.RandomForestClassifier(**THREADED),
-    ),
-    "extra": lambda: (
-        tercet.ExtraTreesClassifier(**FOREST),
-        ensemble.ExtraTreesClassifier(**THREADED),
-    ),
-    "bagging": lambda: (tercet.BaggingClassifier(), ensemble.BaggingClassifier()),
-    "adaboost": lambda: (
-        tercet.AdaBoostClassifier(**FOREST),
-        ensemble.AdaBoostClassifier(**FOREST),
-    ),
-    "svc": lambda: (tercet.SVC(), svm.SVC()),
-    "logistic": lambda: (tercet.LogisticRegression(), linear_model.LogisticRegression()),
-    "linearsvc": lambda: (tercet.LinearSVC(), svm.LinearSVC()),
-    "ridge": lambda: (tercet.Ridge(), linear_model.Ridge()),
-}
+TEST_ROWS = 2000
 INPUTS = {
     "float32": lambda X: X.astype(np.float32),
     "float64": lambda X: X,
     "pandas": lambda X: pd.DataFrame(X).add_prefix("x"),
     "polars": pl.DataFrame,
     "sparse": lambda X: sparse.csr_matrix(
-        np.where(np.abs(X) > np.quantile(np.abs(X[:999]), 0.8), X, 0)
+        np.where(np.abs(X) > np.quantile(np.abs(X[:999]), 0.9 if X.shape[1] < 99 else 0.98), X, 0)
     ),
 }
 
 
+@functools.lru_cache(1)
+def generated(rows, width):
+    """Correlated columns, a quarter skewed and a quarter small counts, and a noisy target."""
+    rng = np.random.default_rng(2027)
+    X = rng.normal(size=(rows, width)) + 0.6 * rng.normal(size=(rows, 1))
+    X[:, 1::4] = np.exp(X[:, 1::4] / 2)
+    X[:, 2::4] = np.round(np.abs(X[:, 2::4]) * 2)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    trend = X[:, :10] @ rng.normal(size=10) / 2
+    return X, trend + X[:, 0] * X[:, 3] + 2 * np.sin(2 * X[:, 4]) + rng.normal(size=rows) / 2
+
+
 def suite(rows, width, models, inputs):
     def contestants(case, options):
-        name, kind = case.split("-")
-        X, y = make_classification(rows + 2000, width, n_informative=10, random_state=1)
-        X = INPUTS[kind](X)
-        train, test, batch = X[:rows], X[rows:], X[: 1 if rows < 1000 else rows]
+        name, kind = case.split(":")
+        X, y = generated(rows + TEST_ROWS, width)
+        X, y = INPUTS[kind](X), y if LINEUP[name].regresses else (y > np.median(y)).astype(int)
+        train, test, row = X[:rows], X[rows:], X[:1]
+        # A kernel machine's prediction costs as much as its fit.
+        batch = train[:200_000] if name not in ("svc", "svr") else train[:5000]
         return {
             who: Contestant(
                 lambda model=model: model.fit(train, y[:rows]),
                 lambda model: model.predict(batch),
                 lambda model: model.score(test, y[rows:]),
+                lambda model: model.predict(row),
             )
-            for who, model in zip((OURS, "scikit-learn"), MODELS[name](), strict=True)
+            for who, model in LINEUP[name].models(options.threads, kind == "sparse", rows).items()
         }
 
-    cases = [f"{name}-{kind}" for name in models for kind in inputs]
-    # scikit-learn's histogram boosting takes no sparse input.
-    return [case for case in cases if case != "boosting-sparse"], contestants
+    return [f"{name}:{kind}" for name in models for kind in inputs], contestants
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    quick = [name for name in MODELS if name not in ("svc", "bagging")]
+    scalable = [name for name, entry in LINEUP.items() if entry.scales]
     main(
         {
-            "small": suite(200, 20, MODELS, INPUTS),
-            "medium": suite(20_000, 20, quick, INPUTS),
-            "wide": suite(2000, 1000, quick, ["float64", "polars", "sparse"]),
-            "large": suite(2_000_000, 20, ["boosting", "logistic", "ridge"], ["float32", "polars"]),
+            "small": suite(200, 20, LINEUP, INPUTS),
+            "medium": suite(20_000, 20, LINEUP, INPUTS),
+            "wide": suite(2000, 1000, LINEUP, INPUTS),
+            "large": suite(2_000_000, 20, scalable, INPUTS),
         }
     )
