@@ -16,7 +16,7 @@ _NAMES_BY_MODULE = {
     "svm.svr": ["SVR"],
     "svm.kernel_check": ["check_kernel"],
     "trees.cart": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
-    "trees.multiway": ["ID3Classifier", "C45Classifier"],
+    "trees.multiway.estimators": ["ID3Classifier", "C45Classifier"],
     "boosting.estimators": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],
     "ensemble.forests": [
@@ -25,7 +25,8 @@ _NAMES_BY_MODULE = {
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",
     ],
-    "ensemble.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
+    "ensemble.adaboost.classifier": ["AdaBoostClassifier"],
+    "ensemble.adaboost.regressor": ["AdaBoostRegressor"],
     "ensemble.voting": ["VotingClassifier", "VotingRegressor"],
     "ensemble.stacking": ["StackingClassifier", "StackingRegressor"],
     "auto.estimators": ["AutoClassifier", "AutoRegressor"],

@@ -17,7 +17,7 @@ from tercet import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from tercet.ensemble.adaboost_steps import draw_rows, weighted_medians
+from tercet.ensemble.adaboost.steps import draw_rows, weighted_medians
 from tercet.runtime.random import new_stream
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", ["discrete", "real"])

@@ -6,7 +6,7 @@ from scipy.stats import entropy
 
 from tercet import C45Classifier, ID3Classifier
 from tercet.data.dataset import ingest
-from tercet.trees import multiway_growth
+from tercet.trees.multiway import growth
 from tests.tables import real_table, shared_file
 from tests.trees.naive_multiway import NaiveTree
 from tests.trees.weka_text import differences, weka_leaves
@@ -210,7 +210,7 @@ def test_depth_is_limited_only_by_max_depth():
 def test_pausing_the_walk_changes_nothing(monkeypatch):
     X, y = random_table(6, 500, gaps=0.1)
     whole = C45Classifier(categorical_features=[0, 1]).fit(X, y)
-    monkeypatch.setattr(multiway_growth, "CELLS_PER_CALL", 1)
+    monkeypatch.setattr(growth, "CELLS_PER_CALL", 1)
     same_tree(whole, C45Classifier(categorical_features=[0, 1]).fit(X, y))
 
 

@@ -10,7 +10,7 @@ from tercet import DecisionTreeClassifier, GradientBoostingClassifier, GradientB
 from tercet.trees.joining import join
 from tercet.trees.predict import add_scores
 from tercet.trees.replay import can_replay
-from tercet.trees.walk import add_predictions
+from tercet.trees.walking.walk import add_predictions
 
 pytestmark = pytest.mark.kernels
 

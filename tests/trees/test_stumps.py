@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 from tercet.data.dataset import ingest
-from tercet.trees import stumps
-from tercet.trees.walk import add_predictions
+from tercet.trees.stumps import fitting
+from tercet.trees.walking.walk import add_predictions
 
 pytestmark = pytest.mark.kernels
 
@@ -51,7 +51,7 @@ def all_splits(X, categories):
 def test_every_stump_is_the_best_one(seed, n_classes, categories, convert):
     X, y = random_table(seed, n_classes)
     data = ingest(convert(X), y, classify=n_classes > 0, categorical_features=categories)
-    learner, rng = stumps.Stumps(data, 1), np.random.default_rng(seed)
+    learner, rng = fitting.Stumps(data, 1), np.random.default_rng(seed)
     for turn in range(6):
         weights = (
             rng.exponential(size=len(y)) ** turn if n_classes else rng.poisson(1, len(y)) * 1.0
@@ -71,13 +71,13 @@ def test_a_category_is_split_for_the_class_that_it_tells():
     levels = np.arange(60) % 6
     y = np.where(levels % 3 == 1, 2, np.arange(60) // 6 % 2)
     data = ingest(levels[:, None], y, classify=True, categorical_features=[0])
-    *_, sides = stumps.Stumps(data, 1).fit(np.ones(60))
+    *_, sides = fitting.Stumps(data, 1).fit(np.ones(60))
     assert np.array_equal(sides == sides[1], y == 2)
 
 
 def test_constant_columns_give_a_leaf():
     X = np.column_stack([np.ones(4), np.full(4, np.nan)])
-    learner = stumps.Stumps(ingest(X, [0, 1, 1, 1], classify=True), 1)
+    learner = fitting.Stumps(ingest(X, [0, 1, 1, 1], classify=True), 1)
     assert learner.fit(np.ones(4))[0].tolist() == [[0.25, 0.75]]
     assert len(learner.forest(1).nodes) == 1
 
@@ -86,13 +86,13 @@ def test_blocks_and_threads_change_nothing(monkeypatch):
     data = ingest(*random_table(1, 3), classify=True, categorical_features=[0])
 
     def grown(n_jobs):
-        learner, rng = stumps.Stumps(data, n_jobs), np.random.default_rng(0)
+        learner, rng = fitting.Stumps(data, n_jobs), np.random.default_rng(0)
         for _ in range(20):
             learner.fit(rng.exponential(size=data.n_rows) ** 3)
         return learner.forest(20).nodes
 
     whole = grown(1)
-    monkeypatch.setattr(stumps, "CELLS_PER_BLOCK", 60)
-    monkeypatch.setattr(stumps, "CELLS_PER_THREAD", 1)
-    monkeypatch.setattr(stumps, "STEPS_PER_THREAD", 1)
+    monkeypatch.setattr(fitting, "CELLS_PER_BLOCK", 60)
+    monkeypatch.setattr(fitting, "CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(fitting, "STEPS_PER_THREAD", 1)
     assert np.array_equal(whole, grown(2))

@@ -10,7 +10,7 @@ from tercet.data.encoding import learn_table
 from tercet.trees import forest as fmt
 from tercet.trees.joining import join
 from tercet.trees.paths import ancestry, paths_to
-from tercet.trees.walk import add_predictions, leaves
+from tercet.trees.walking.walk import add_predictions, leaves
 
 pytestmark = pytest.mark.kernels
 WIDTH, LEVELS = 6, 200

@@ -13,7 +13,7 @@ from tercet.data.table import Table
 from tercet.data.targets import read_numbers
 from tercet.trees.forest import Forest
 from tercet.trees.predict import add_scores
-from tercet.trees.walk import leaves
+from tercet.trees.walking.walk import leaves
 
 
 def read_offset(

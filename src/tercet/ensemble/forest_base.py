@@ -38,7 +38,7 @@ from tercet.trees.exact.planting import Grown, Planter
 from tercet.trees.forest import FLAG_BITS, LEAF, Forest
 from tercet.trees.joining import GrowingArray, Joiner
 from tercet.trees.paths import paths_to
-from tercet.trees.walk import add_predictions, leaves
+from tercet.trees.walking.walk import add_predictions, leaves
 
 ROWS_PER_BATCH = 1 << 15  # small trees are grown several to a call
 QUANTILE_CELLS = 1 << 20

@@ -15,7 +15,7 @@ from tercet.data.columns import BOOLEAN
 from tercet.data.design import Design
 from tercet.data.schema import Schema
 from tercet.data.table import Table
-from tercet.ensemble.adaboost_base import AdaBoost
+from tercet.ensemble.adaboost.base import AdaBoost
 from tercet.ensemble.bagging import BaggingClassifier, BaggingRegressor
 from tercet.ensemble.columns import narrowed_schema
 from tercet.ensemble.members import Rows, is_ours

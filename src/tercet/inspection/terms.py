@@ -15,7 +15,7 @@ from tercet.auto.estimators import AutoRegressor
 from tercet.boosting.model import BoostedModel
 from tercet.data.design import Design
 from tercet.data.table import Table
-from tercet.ensemble.adaboost import AdaBoostClassifier
+from tercet.ensemble.adaboost.classifier import AdaBoostClassifier
 from tercet.ensemble.bagging import BaggingClassifier, BaggingRegressor
 from tercet.ensemble.columns import with_columns
 from tercet.ensemble.forest_base import TreeEnsemble

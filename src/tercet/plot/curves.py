@@ -11,7 +11,7 @@ from tercet.boosting.model import BoostedModel
 from tercet.core.metrics import Metric, get_metric
 from tercet.data.dataset import Dataset
 from tercet.data.targets import read_labels, read_numbers, read_weights
-from tercet.ensemble.adaboost_base import AdaBoost
+from tercet.ensemble.adaboost.base import AdaBoost
 from tercet.ensemble.members import dataset_rows, input_rows
 from tercet.ensemble.resampled import Resampled
 from tercet.ensemble.sampling import Sampler

@@ -12,7 +12,7 @@ from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.data.stored import require
 from tercet.trees.forest import LEAF, MISSING_BOTH, Forest
 from tercet.trees.paths import ancestry, paths_to
-from tercet.trees.walk import add_predictions, leaves
+from tercet.trees.walking.walk import add_predictions, leaves
 
 FEW_ROWS = 256  # for more, finding each leaf's class is quicker than finding each row's
 

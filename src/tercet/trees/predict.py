@@ -10,7 +10,7 @@ from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import parallel_ranges
 from tercet.trees.forest import Forest
 from tercet.trees.replay import TILE, Script, can_replay, replay, write_script
-from tercet.trees.walk import add_predictions
+from tercet.trees.walking.walk import add_predictions
 
 # Below this, writing the script costs more than it saves.
 FIRST_BATCH_ROWS, ROWS_PER_FEATURE = 512, 20

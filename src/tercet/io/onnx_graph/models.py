@@ -10,8 +10,8 @@ import numpy as np
 from tercet.auto.estimators import AutoClassifier, AutoRegressor
 from tercet.boosting.model import BoostedModel
 from tercet.core.estimator import Classifier
-from tercet.ensemble.adaboost import AdaBoostClassifier
-from tercet.ensemble.adaboost_r2 import AdaBoostRegressor
+from tercet.ensemble.adaboost.classifier import AdaBoostClassifier
+from tercet.ensemble.adaboost.regressor import AdaBoostRegressor
 from tercet.ensemble.bagging import BaggingClassifier, BaggingRegressor
 from tercet.ensemble.forest_base import TreeEnsemble
 from tercet.ensemble.members import ConstantClassifier

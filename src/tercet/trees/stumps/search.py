@@ -14,8 +14,8 @@ import numpy as np
 from tercet.data.ranks import N_VALUES, Ranks
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.multiway_scan import Scan, set_item, sort_items
-from tercet.trees.stump_groups import Block
+from tercet.trees.multiway.scan import Scan, set_item, sort_items
+from tercet.trees.stumps.groups import Block
 
 UNIT = 2.0**61  # no sum of masses is larger
 TIE = 1 + 1e-12

@@ -12,7 +12,7 @@ from tercet.core.progress import progress
 from tercet.core.rules import ESTIMATOR, NONE, POSITIVE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
-from tercet.ensemble.adaboost_steps import weigh_lines
+from tercet.ensemble.adaboost.steps import weigh_lines
 from tercet.ensemble.members import (
     ConstantClassifier,
     check_members,
@@ -29,7 +29,7 @@ from tercet.trees.base import Tree
 from tercet.trees.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from tercet.trees.forest import MISSING_BOTH, Forest
 from tercet.trees.joining import join
-from tercet.trees.stumps import Stumps, one_stump
+from tercet.trees.stumps.fitting import Stumps, one_stump
 
 NOT_PART_OF_A_STUMP = {"random_state": None, "n_jobs": None}
 

@@ -22,7 +22,7 @@ from tercet.data.ranks import (
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.structs import Struct
-from tercet.trees.multiway_scan import (
+from tercet.trees.multiway.scan import (
     CANDIDATE,
     WEIGHT_TOLERANCE,
     Scan,

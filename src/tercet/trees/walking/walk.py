@@ -7,11 +7,11 @@ from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled, parallel_ranges, thread_count
-from tercet.trees.compact import Compact, compact
-from tercet.trees.descent import BATCH, LANES_SHAPE, walk_rows
-from tercet.trees.direct import walk_cells
 from tercet.trees.forest import Forest
-from tercet.trees.tiles import VECTOR, row_stride
+from tercet.trees.walking.compact import Compact, compact
+from tercet.trees.walking.descent import BATCH, LANES_SHAPE, walk_rows
+from tercet.trees.walking.direct import walk_cells
+from tercet.trees.walking.tiles import VECTOR, row_stride
 
 FEW_WALKS = 8192  # up to this many rows times trees, threads cost more than they save
 CELLS_PER_STEP = 6  # grading this many cells costs as much as a step on raw values adds

@@ -9,9 +9,9 @@ from tercet.data.dataset import Dataset
 from tercet.data.ranks import ranked
 from tercet.runtime.threads import check_cancelled, parallel_map, thread_count
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT, NODE, Forest
-from tercet.trees.multiway_scan import new_scan
-from tercet.trees.stump_groups import Block, sort_block
-from tercet.trees.stump_search import (
+from tercet.trees.multiway.scan import new_scan
+from tercet.trees.stumps.groups import Block, sort_block
+from tercet.trees.stumps.search import (
     AMOUNT,
     MASS,
     UNIT,
@@ -21,7 +21,7 @@ from tercet.trees.stump_search import (
     search_block,
     set_weights,
 )
-from tercet.trees.stump_sides import Sides, split_rows
+from tercet.trees.stumps.sides import Sides, split_rows
 
 CELLS_PER_BLOCK = 1 << 21
 # With less to do, waking a thread takes longer than it saves.

@@ -7,8 +7,8 @@ import numpy as np
 from tercet.data.ranks import LOWEST, N_VALUES, Ranks, threshold_between, value_of
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.stump_groups import Block
-from tercet.trees.stump_search import AMOUNT, MASS, Round, Scratch, arrange, weigh_groups
+from tercet.trees.stumps.groups import Block
+from tercet.trees.stumps.search import AMOUNT, MASS, Round, Scratch, arrange, weigh_groups
 
 SHARE_STEPS = 2.0**44  # so that tied classes stay tied, whatever the rounding of their weights
 

@@ -9,10 +9,10 @@ from tercet.core.rules import FLAG, NONE, NOT_NEGATIVE, integer, number
 from tercet.data.dataset import Dataset
 from tercet.data.ranks import ranked
 from tercet.trees.base import TreeClassifier
-from tercet.trees.chains import living, to_forest
 from tercet.trees.forest import LEAF
-from tercet.trees.multiway_growth import grow
-from tercet.trees.multiway_search import ENTRY, new_search
+from tercet.trees.multiway.chains import living, to_forest
+from tercet.trees.multiway.growth import grow
+from tercet.trees.multiway.search import ENTRY, new_search
 
 
 class MultiwayTree(TreeClassifier):

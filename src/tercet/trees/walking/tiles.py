@@ -1,4 +1,4 @@
-"""Turning rows into a tile of grades, laid out as `trees.compact` describes."""
+"""Turning rows into a tile of grades, laid out as `trees.walking.compact` describes."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from tercet.data.cells import Cells
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.trees.compact import Compact, grade
-from tercet.trees.steps import read_value
+from tercet.trees.walking.compact import Compact, grade
+from tercet.trees.walking.steps import read_value
 
 VECTOR = 8
 HIGHEST_GRADE = 2**32 - 1

@@ -15,8 +15,8 @@ from tercet.core.estimator import Regressor
 from tercet.core.rules import one_of
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require
-from tercet.ensemble.adaboost_base import AdaBoost
-from tercet.ensemble.adaboost_steps import (
+from tercet.ensemble.adaboost.base import AdaBoost
+from tercet.ensemble.adaboost.steps import (
     LOSSES,
     draw_rows,
     measure_losses,

@@ -18,9 +18,9 @@ from scipy.special import ndtri
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.runtime.threads import check_cancelled
-from tercet.trees.multiway_scan import WEIGHT_TOLERANCE, term
-from tercet.trees.multiway_search import Search, choose_split, sort_by_branch
-from tercet.trees.pessimism import estimated_errors
+from tercet.trees.multiway.pessimism import estimated_errors
+from tercet.trees.multiway.scan import WEIGHT_TOLERANCE, term
+from tercet.trees.multiway.search import Search, choose_split, sort_by_branch
 
 NODE = np.dtype(
     [

@@ -18,14 +18,11 @@ from tercet.core.links import probabilities
 from tercet.core.rules import one_of
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
-from tercet.ensemble.adaboost_base import AdaBoost
-from tercet.ensemble.adaboost_r2 import AdaBoostRegressor
-from tercet.ensemble.adaboost_steps import reweight, weigh_mistakes
+from tercet.ensemble.adaboost.base import AdaBoost
+from tercet.ensemble.adaboost.steps import reweight, weigh_mistakes
 from tercet.ensemble.members import Rows, input_rows, member_probabilities, member_votes
 from tercet.trees.forest import LEAF, NODE, Forest
 from tercet.trees.predict import add_scores
-
-__all__ = ["AdaBoostClassifier", "AdaBoostRegressor"]
 
 CHANCE_TOLERANCE = 1e-12
 

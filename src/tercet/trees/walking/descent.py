@@ -9,9 +9,9 @@ import numpy as np
 from tercet.data.cells import Cells
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.trees.compact import Compact
-from tercet.trees.steps import add_answer, blend, exact_step, heaviest_leaf
-from tercet.trees.tiles import VECTOR, grade_rows, row_stride, scatter_rows
+from tercet.trees.walking.compact import Compact
+from tercet.trees.walking.steps import add_answer, blend, exact_step, heaviest_leaf
+from tercet.trees.walking.tiles import VECTOR, grade_rows, row_stride, scatter_rows
 
 BATCH, LATER_STEPS = 256, 6
 NODES_PER_LINE, FETCHED_NODES_PER_ROW = 8, 32

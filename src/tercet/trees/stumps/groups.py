@@ -14,7 +14,7 @@ from tercet.data.ranks import N_VALUES, Ranks, key_bytes
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.multiway_scan import Scan, set_item, sort_items
+from tercet.trees.multiway.scan import Scan, set_item, sort_items
 
 # Its rows end at `stop`, among the feature's. Its keys run from `low` to `high`.
 GROUP = np.dtype([("stop", "i4"), ("label", "i4"), ("low", "i4"), ("high", "i4")])

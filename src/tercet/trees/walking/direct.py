@@ -8,10 +8,10 @@ import numpy as np
 from tercet.data.cells import Cells
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
-from tercet.trees.compact import Compact
-from tercet.trees.descent import BATCH, END, GRADES, LANE, MOVED, NODE, add_answers
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF
-from tercet.trees.steps import child_for, read_value
+from tercet.trees.walking.compact import Compact
+from tercet.trees.walking.descent import BATCH, END, GRADES, LANE, MOVED, NODE, add_answers
+from tercet.trees.walking.steps import child_for, read_value
 
 ROW = GRADES  # here this row of `lanes` holds each lane's stored row
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.trees.compact import Compact
 from tercet.trees.forest import BY_SET, CONTINUES, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
+from tercet.trees.walking.compact import Compact
 
 
 @helper

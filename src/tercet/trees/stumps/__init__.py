@@ -1,0 +1,1 @@
+"""Many stumps on one table, for AdaBoost."""

@@ -1,0 +1,1 @@
+"""Prediction by walking from each root to a leaf."""
