@@ -4,9 +4,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from tercet.data.binned import apply_bins
-from tercet.data.bins import learn_bins, ordered_bins
+from tercet.data.bins import learn_bins
 from tercet.data.byte_codes import pack_sets, unpack_sets
 from tercet.data.containers import open_input
+from tercet.data.edges import edges_of
 from tercet.data.encoding import learn_table
 
 pytestmark = pytest.mark.kernels
@@ -46,18 +47,19 @@ def test_bins_equal_a_naive_search(container):
 
 def test_a_heavy_value_leaves_the_others_their_bins():
     values = np.r_[np.arange(1000.0), np.full(9000, 2000.0)]
-    edges, totals = ordered_bins(values, None, 101)
-    assert len(edges) == 100
-    assert_array_equal(totals, [10] * 100 + [9000])
+    edges = edges_of(values, np.ones(len(values)), 101)
+    assert_array_equal(np.bincount(np.searchsorted(edges, values)), [10] * 100 + [9000])
 
 
-def test_whole_weights_give_the_edges_of_repeated_rows():
-    rng = np.random.default_rng(1)
-    values, weights = rng.normal(size=2000), rng.integers(1, 40, 2000)
-    assert_array_equal(
-        ordered_bins(values, 1.0 * weights, 64)[0],
-        ordered_bins(values.repeat(weights), None, 64)[0],
-    )
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_whole_weights_give_the_edges_of_repeated_rows(container):
+    X, weights = awkward_values(500)[:, :8], np.random.default_rng(1).integers(1, 40, 500)
+    weighted = learn_bins(learn_table(open_input(container(X))), 1.0 * weights, 64)
+    repeated = learn_bins(learn_table(open_input(X.repeat(weights, axis=0))), None, 64)
+    for found, expected in zip(weighted.rules, repeated.rules, strict=True):
+        assert_array_equal(found, expected)
+    assert_array_equal(weighted.default, repeated.default)
+    assert weighted.density == pytest.approx(repeated.density)
 
 
 def test_sets_of_bins_pack_and_unpack():

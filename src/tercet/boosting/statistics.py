@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tercet.data.bins import ordered_bins
 from tercet.data.dataset import Dataset
+from tercet.data.edges import edges_of
 from tercet.data.reduce import Reduce, summed
 
 N_FOLDS = 8
@@ -54,7 +54,7 @@ def level_statistics(
         overall = level_sums / (level_weights + prior)
         out_of_fold = (level_sums - sums) / (level_weights - weights + prior)
         seen = level_weights > 0
-        edges, _ = ordered_bins(overall[seen], level_weights[seen], min(max_bins, MAX_BINS))
+        edges = edges_of(overall[seen], level_weights[seen], min(max_bins, MAX_BINS))
         level_bins = (np.searchsorted(edges, overall) + 1).astype(np.uint8)
         fold_bins = (np.searchsorted(edges, out_of_fold) + 1).astype(np.uint8)
         fold_bins[:, 0] = 0

@@ -1,5 +1,6 @@
-"""Choosing each feature's bins: one per distinct value where they fit, else by equal weight."""
+"""Choosing the bins of each of a table's features."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,19 +8,19 @@ import numpy as np
 
 from tercet.data.byte_codes import MAX_EDGES, Coder, make_coder
 from tercet.data.cells import Cells, read_feature
+from tercet.data.edges import NO_WEIGHTS, Columns, find_edges
 from tercet.data.table import Table
-from tercet.runtime import simd
-from tercet.runtime.compiler import helper, kernel
+from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import parallel_ranges
 
 SAMPLE_ROWS = 200_000
 MAX_LEVELS = MAX_EDGES + 1
-CELLS_PER_TASK = 1 << 15
+CELLS_PER_TASK = 1 << 16
 # In a wide, sparse table, bins follow the entries, or histograms would outgrow the data.
 WIDE, ENTRIES_PER_BIN, FEWEST_BINS = 1000, 32, 8
 MANY_FEATURES = 32
-RUN = 16  # equal values to skip at a time
-NO_WEIGHTS = np.empty(0)
+LONG_COLUMN = 2000
+HALFWAY = np.array([0.5])
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,71 +33,19 @@ class Bins:
 
     @cached_property
     def is_category(self) -> np.ndarray:
-        return np.array([rule.dtype == np.uint8 for rule in self.rules])
+        return self.coder.n_edges < 0
 
     @cached_property
     def n_bins(self) -> np.ndarray:
         """The bin for gaps included."""
-        return np.array(
-            [int(r.max()) + 1 if r.dtype == np.uint8 else len(r) + 2 for r in self.rules]
-        )
+        counts = self.coder.n_edges + 2
+        for feature in self.is_category.nonzero()[0]:
+            counts[feature] = int(self.rules[feature].max()) + 1
+        return counts
 
     @cached_property
     def coder(self) -> Coder:
         return make_coder(range(len(self.rules)), self.rules)
-
-
-@helper
-def _tally(values: np.ndarray, weights: np.ndarray, zeros: float, totals: np.ndarray) -> int:
-    """Moves the distinct values to the front, with their weights in `totals`. Returns how many.
-
-    `zeros` is more weight for the value 0, which must then be among the values.
-    """
-    count, end, previous, opened, total = 0, 0, np.nan, 0.0, 0.0
-    while end < len(values) and values[end] == values[end]:
-        value = values[end]
-        is_new = value != previous
-        count, opened, previous = count + is_new, simd.select(is_new, total, opened), value
-        if len(weights):
-            end, total = end + 1, total + weights[end]
-        else:
-            end += 1
-            while end + RUN <= len(values) and values[end + RUN - 1] == value:
-                end += RUN
-            total = float(end)
-        values[count - 1], totals[count - 1] = value, total - opened + zeros * (value == 0)
-    return count
-
-
-@kernel
-def _find_edges(
-    values: np.ndarray, weights: np.ndarray, zeros: float, max_bins: int, totals: np.ndarray
-) -> int:
-    """Overwrites sorted values with the edges, and `totals` with each bin's weight."""
-    count = _tally(values, weights, zeros, totals)
-    # A value that outweighs a bin counts as one bin, which leaves the others their resolution.
-    cap, left = np.inf, 0.0
-    for _ in range(6 if count > max_bins else 0):
-        before, left = left, 0.0
-        for i in range(count):
-            left += min(totals[i], cap)
-        if left == before:
-            break
-        cap = left / max_bins
-    n_edges, filled, weight = 0, 0.0, 0.0
-    for i in range(count):
-        filled, weight = filled + min(totals[i], cap), weight + totals[i]
-        bins_left = max_bins - n_edges
-        if i + 1 == count:
-            totals[n_edges] = weight
-        elif bins_left > 1 and (
-            count - i <= bins_left or (filled + min(totals[i + 1], cap) / 2) * bins_left >= left
-        ):
-            middle = values[i] / 2 + values[i + 1] / 2
-            values[n_edges] = middle if values[i] <= middle < values[i + 1] else values[i]
-            totals[n_edges] = weight
-            n_edges, left, filled, weight = n_edges + 1, left - filled, 0.0, 0.0
-    return n_edges
 
 
 @kernel
@@ -113,44 +62,65 @@ def _count_ones(cells: Cells, first: int, last: int, values: np.ndarray, ones: n
                 ones[feature] = ones[feature] + n_ones if n_zeros + n_ones == count else -1
 
 
-def ordered_bins(
-    values: np.ndarray, weights: np.ndarray | None, max_bins: int, zeros: float = 0.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """The edges, and the weight in each bin but the one for gaps."""
+def _dense_columns(
+    table: Table, features: np.ndarray, weights: np.ndarray | None, total: float, max_bins: int
+) -> Columns:
+    values, count = np.array([table.feature(j) for j in features.tolist()]), len(features)
     if weights is None:
-        ordered = np.sort(values)
+        values.sort()
+        weights = NO_WEIGHTS
     else:
-        order = np.argsort(values)
-        ordered, weights = values[order], weights[order]
-    ordered, totals = ordered.astype(np.float64, copy=False), np.empty(len(values) + 1)
-    totals[0] = 0
-    n_edges = _find_edges(
-        ordered, NO_WEIGHTS if weights is None else weights, zeros, max_bins, totals
-    )
-    return ordered[:n_edges].copy(), totals[: n_edges + 1]
+        order = values.argsort()
+        values, weights = np.take_along_axis(values, order, 1), weights[order].ravel()
+    flat, starts = values.astype(np.float64, copy=False).ravel(), np.arange(count + 1)
+    limits = np.full(count, max_bins)
+    return Columns(flat, weights, starts * table.n_rows, np.zeros(count), limits, total)
 
 
-def _feature_bins(
-    table: Table, feature: int, weights: np.ndarray | None, total: float, max_bins: int
-) -> tuple[np.ndarray, np.ndarray]:
-    if table.is_sparse:
-        entries = slice(*table.csc.indptr[feature : feature + 2])
-        values = table.csc.data[entries]
-        weights = None if weights is None else weights[table.csc.indices[entries]]
-        if table.n_features > WIDE:
-            max_bins = min(max_bins, max(FEWEST_BINS, len(values) // ENTRIES_PER_BIN))
-        if len(values) == table.n_rows:
-            return ordered_bins(values, weights, max_bins)
-        zeros = total - (len(values) if weights is None else weights.sum())
-        weights = None if weights is None else np.append(weights, 1.0)
-        return ordered_bins(np.append(values, 0.0), weights, max_bins, zeros - 1)
-    values, n_levels = table.feature(feature), table.schema.n_levels[feature]
-    if n_levels == 0:
-        return ordered_bins(values, weights, max_bins)
+def _sparse_columns(
+    table: Table, features: np.ndarray, weights: np.ndarray | None, total: float, max_bins: int
+) -> Columns:
+    """The features must be consecutive. Each gets one more entry, which stands for its zeros."""
+    bounds = table.csc.indptr[features[0] : features[-1] + 2].astype(np.int64)
+    entries, places, counts = slice(*bounds[[0, -1]]), bounds - bounds[0], np.diff(bounds)
+    zero = np.where(counts < table.n_rows, 0, np.nan)
+    values = np.insert(table.csc.data[entries], places[:-1], zero)
+    starts, stored = places + np.arange(len(places)), counts + 1.0
+    if weights is not None:
+        weights = np.insert(weights[table.csc.indices[entries]], places[:-1], 1)
+        stored = np.add.reduceat(weights, starts[:-1])
+    for start, stop in itertools.pairwise(starts.tolist()):
+        if weights is not None:
+            weights[start:stop] = weights[start:stop][values[start:stop].argsort()]
+        values[start:stop].sort()
+    limits = np.full(len(counts), max_bins)
+    if table.n_features > WIDE:
+        limits = np.minimum(limits, np.maximum(FEWEST_BINS, counts // ENTRIES_PER_BIN))
+    zeros = np.where(counts < table.n_rows, total - stored, 0)
+    return Columns(values, NO_WEIGHTS if weights is None else weights, starts, zeros, limits, total)
+
+
+def _level_bins(
+    table: Table, feature: int, weights: np.ndarray | None
+) -> tuple[np.ndarray, int, float]:
+    n_levels = table.schema.n_levels[feature]
     if n_levels > MAX_LEVELS:
-        return np.zeros(n_levels, np.uint8), np.zeros(1)
-    totals = np.bincount(np.nan_to_num(values + 1).astype(np.intp), weights, n_levels + 1)
-    return np.arange(1, n_levels + 1).astype(np.uint8), totals[1:]
+        return np.zeros(n_levels, np.uint8), 0, 0.0
+    totals = np.bincount(np.nan_to_num(table.feature(feature) + 1).astype(np.intp), weights)
+    rule = np.arange(1, n_levels + 1).astype(np.uint8)
+    return rule, int(totals.argmax()), 1 - totals.max() / totals.sum()
+
+
+def _indicator_shares(table: Table, n_jobs: int | None) -> np.ndarray:
+    """Per feature: the share of ones if it holds only 0 and 1, and else less than 0."""
+    ones = np.where(table.schema.n_levels > 0, -1, 0)
+    parallel_ranges(
+        lambda first, last: _count_ones(table.cells, first, last, np.empty(256), ones),
+        table.n_features,
+        MANY_FEATURES,
+        n_jobs,
+    )
+    return ones / table.n_rows
 
 
 def sample_rows(n_rows: int) -> np.ndarray:
@@ -166,38 +136,31 @@ def learn_bins(
     table: Table, repeats: np.ndarray | None, max_bins: int, n_jobs: int | None = None
 ) -> Bins:
     """Bins from at most `SAMPLE_ROWS` rows of a dense table, or from all of a sparse one."""
-    if table.is_sparse:
-        cells_per_feature = table.csc.nnz // table.n_features
-    else:
-        if table.n_rows > SAMPLE_ROWS:
-            rows = sample_rows(table.n_rows)
-            table, repeats = table.take(rows), None if repeats is None else repeats[rows]
-        cells_per_feature = table.n_rows
-    total = float(table.n_rows if repeats is None else repeats.sum())
+    if table.n_rows > SAMPLE_ROWS and not table.is_sparse:
+        rows = sample_rows(table.n_rows)
+        table, repeats = table.take(rows), None if repeats is None else repeats[rows]
+    total, width = float(table.n_rows if repeats is None else repeats.sum()), table.n_features
+    rules, default, density = [HALFWAY] * width, np.zeros(width, np.int64), np.zeros(width)
+    to_sort = table.schema.n_levels == 0
+    for feature in (~to_sort).nonzero()[0].tolist():
+        rules[feature], default[feature], density[feature] = _level_bins(table, feature, repeats)
+    if width > MANY_FEATURES and not table.is_sparse:  # indicators come by the hundred
+        shares = _indicator_shares(table, n_jobs)
+        found = (shares > 0) & (shares < 1)
+        default[found], to_sort[found] = 1 + (shares[found] > 0.5), False
+        density[found] = np.minimum(shares, 1 - shares)[found]
+    ordered, gather = to_sort.nonzero()[0], _sparse_columns if table.is_sparse else _dense_columns
 
-    # Indicator columns come by the hundred, and need no sorting.
-    ones = np.where(table.schema.n_levels > 0, -1, 0)
-    if table.n_features > MANY_FEATURES and not table.is_sparse:
-        parallel_ranges(
-            lambda a, b: _count_ones(table.cells, a, b, np.empty(256), ones),
-            table.n_features,
-            MANY_FEATURES,
-            n_jobs,
-        )
+    def cut(first: int, last: int) -> None:
+        features = ordered[first:last]
+        columns = gather(table, features, repeats, total, max_bins)
+        edges, default[features], density[features] = find_edges(columns)
+        for feature, rule in zip(features.tolist(), edges, strict=True):
+            rules[feature] = rule
 
-    def describe(feature: int) -> tuple[np.ndarray, int, float]:
-        if 0 < (share := ones[feature] / table.n_rows) < 1:
-            return np.array([0.5]), 1 + (share > 0.5), min(share, 1 - share)
-        rule, totals = _feature_bins(table, feature, repeats, total, max_bins)
-        commonest, gaps = int(totals.argmax()), total - totals.sum()
-        if gaps > totals[commonest]:
-            return rule, 0, 1 - gaps / total
-        return rule, commonest + 1, 1 - totals[commonest] / total
-
-    # Threads only pay where sorting, which frees the GIL, outweighs the Python around it.
-    step = max(1, CELLS_PER_TASK // cells_per_feature) if cells_per_feature > 2000 else 1 << 30
-    parts = parallel_ranges(
-        lambda a, b: list(map(describe, range(a, b))), table.n_features, step, n_jobs
-    )
-    rules, default, density = zip(*(found for part in parts for found in part), strict=True)
-    return Bins(list(rules), np.array(default, np.int64), np.array(density))
+    if len(ordered):
+        length = table.csc.nnz // width + 1 if table.is_sparse else table.n_rows
+        # Short sparse columns are sorted one by one, and threads would only pass the GIL about.
+        threads = 1 if table.is_sparse and length < LONG_COLUMN else n_jobs
+        parallel_ranges(cut, len(ordered), max(1, CELLS_PER_TASK // length), threads)
+    return Bins(rules, default, density)

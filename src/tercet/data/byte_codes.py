@@ -18,6 +18,7 @@ FAN = 16
 FEW_EDGES, SOME_EDGES = 8, 80  # up to which comparing with every edge is quickest, in each width
 LANES = 32
 SET_BYTES = 32
+NO_LEVELS = np.zeros(0, np.uint8)
 
 
 class Coder(Struct):
@@ -33,31 +34,27 @@ class Coder(Struct):
 
 def make_coder(features: Sequence[int], rules: Sequence[np.ndarray]) -> Coder:
     """A rule is a float64 array of ascending edges, or a uint8 array with each level's bin."""
-    is_table = np.array([rule.dtype == np.uint8 for rule in rules], bool)
-    lengths = np.array([len(rule) for rule in rules], np.int64)
-    fans = np.where(is_table, 0, lengths // FAN + 1)
-    sizes = np.where(is_table, 0, FAN * (fans + 1))
-    starts, table_sizes = np.cumsum(sizes) - sizes, lengths * is_table
-    edges = np.full(sizes.sum(), np.inf)
-    flat = np.concatenate([[], *(rule for rule in rules if rule.dtype != np.uint8)])
-    counts = lengths - table_sizes
-    column = np.repeat(np.arange(len(rules)), counts)
-    rank = np.arange(len(flat)) - (np.cumsum(counts) - counts)[column]
-    edges[starts[column] + rank] = flat
-    ends_fan = rank % FAN == FAN - 1
-    edges[(starts + FAN * fans)[column[ends_fan]] + rank[ends_fan] // FAN] = flat[ends_fan]
-    rough = aligned_zeros(len(edges), np.float32)
+    starts, counts, tables, n_places, n_levels = [], [], [NO_LEVELS], 0, 0
+    for rule in rules:
+        is_table = rule.itemsize == 1
+        starts.append(n_levels if is_table else n_places)
+        counts.append(-1 if is_table else len(rule))
+        if is_table:
+            tables.append(rule)
+            n_levels += len(rule)
+        else:
+            n_places += FAN * (len(rule) // FAN + 2)
+    edges, rough = np.full(n_places, np.inf), aligned_zeros(n_places, np.float32)
+    for rule, start, count in zip(rules, starts, counts, strict=True):
+        if count > 0:
+            edges[start : start + count] = rule
+        if count > SOME_EDGES:
+            summary = start + FAN * (count // FAN + 1)
+            edges[summary : summary + count // FAN] = rule[FAN - 1 :: FAN]
     with np.errstate(over="ignore"):
         rough[:] = edges
-    tables = np.concatenate([np.zeros(0, np.uint8), *(r for r in rules if r.dtype == np.uint8)])
-    return Coder(
-        np.array(features, np.int64),
-        np.where(is_table, np.cumsum(table_sizes) - table_sizes, starts),
-        np.where(is_table, -1, lengths),
-        edges,
-        rough,
-        tables,
-    )
+    listed, start_of, n_edges = np.array([features, starts, counts], np.int64)
+    return Coder(listed, start_of, n_edges, edges, rough, np.concatenate(tables))
 
 
 @inline
