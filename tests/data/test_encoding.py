@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import multiprocessing
 
 import numpy as np
 import pandas as pd
@@ -150,3 +151,48 @@ def test_a_date_written_without_dashes_is_that_date():
     assert_array_equal(
         encode_table(table.schema, pd.DataFrame({"day": ["20200105"]})).matrix(), table.matrix()
     )
+
+
+NUMBER_TYPES = [("float64", "float64"), ("float32", "float32"), ("float64", "int64")]
+
+
+@pytest.mark.parametrize("rows", [3, 100, 5000])
+@pytest.mark.parametrize("types", [*NUMBER_TYPES, ("float32", "int32"), ("float32", "bool")])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_of_numbers_read_alike_at_every_size(library, types, rows):
+    first = (np.arange(rows) / 10 + 20240104).astype(types[0])
+    second = (np.arange(rows) + 2**24 + 1).astype(types[1])
+    first[1] = np.nan
+    table = table_of(library.DataFrame({"a": first, "b": second}))
+    assert_array_equal(table.matrix(), np.column_stack([first.astype(float), second]))
+    assert not table.is_complete
+    kept = table_of(library.DataFrame({"a": first, "b": second}), rows=np.array([0, 2]))
+    assert_array_equal(kept.matrix(), table.matrix()[[0, 2]])
+    assert kept.is_complete
+    first[-1] = np.inf
+    with pytest.raises(ValueError, match="'a' of X contains infinity"):
+        table_of(library.DataFrame({"b": second, "a": first}))
+
+
+@pytest.mark.parametrize("rows", [2, 100])
+def test_a_null_among_integers_is_a_gap(rows):
+    frame = pl.DataFrame({"a": [None, *range(rows)], "b": np.ones(rows + 1)})
+    assert_array_equal(table_of(frame).feature(0), [np.nan, *range(rows)])
+
+
+def test_a_strided_array_is_scanned_in_its_own_cells_only():
+    X = np.zeros((100, 6))
+    X[:, 1::2] = X[1::2] = np.inf
+    assert table_of(X[::2, ::2]).is_complete
+    with pytest.raises(ValueError, match="'x1' of X contains infinity"):
+        table_of(X[::2, :2])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_polars_frame_of_numbers_is_read_in_a_forked_child():
+    frame = pl.DataFrame(np.ones((500, 40)))
+    frame.to_numpy()  # starts Polars's threads, which a child does not inherit
+    child = multiprocessing.get_context("fork").Process(target=table_of, args=(frame,), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

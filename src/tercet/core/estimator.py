@@ -71,9 +71,12 @@ class Estimator(Stored, BaseEstimator):
 
     def _check_parameters(self) -> None:
         """Extend it to refuse combinations, such as an option that would have no effect."""
-        for name in _parameters(type(self).__init__):
-            if rule := self._rules.get(name) or COMMON_RULES.get(name):
-                rule.check(name, getattr(self, name))
+        for name, parameter in _parameters(type(self).__init__).items():
+            value = getattr(self, name, parameter.default)
+            if value is not parameter.default and (
+                rule := self._rules.get(name) or COMMON_RULES.get(name)
+            ):
+                rule.check(name, value)
 
     def _refuse_changed(self, needed: str, *names: str) -> None:
         """Raises if any of these options, which would have no effect, is not at its default."""

@@ -87,3 +87,17 @@ def oddities_at(address: int, count: int, itemsize: int) -> int:
 @kernel
 def oddities(address: int, count: int, itemsize: int) -> int:
     return oddities_at(address, count, itemsize)
+
+
+@kernel
+def feature_oddities(cells: Cells, first: int, last: int) -> int:
+    """Among these features of a dense table."""
+    found = 0
+    for feature in range(first, last):
+        address, stride = cells.address[feature], cells.stride[feature]
+        is_run = stride == cells.itemsize[feature] and len(cells.rows) == 0
+        length = cells.n_rows if is_run else 1
+        for i in range(1 if is_run else cells.n_rows):
+            row = cells.rows[i] if len(cells.rows) else i
+            found |= oddities_at(address + row * stride, length, cells.itemsize[feature])
+    return found

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import functools
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +32,12 @@ class RawColumn:
 
 def library_of(container: Any) -> str:
     """'pandas', 'polars' or 'pyarrow', for subclasses too, without importing any of them."""
-    for base in type(container).__mro__:
+    return _library_of_class(container.__class__)
+
+
+@functools.cache
+def _library_of_class(kind: type) -> str:
+    for base in kind.__mro__:
         if (library := base.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow"):
             return library
     return ""

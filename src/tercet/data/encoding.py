@@ -1,12 +1,14 @@
 """From the caller's X to a table: learning a schema, or applying one."""
 
 import datetime
+import functools
+import operator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tercet.data.cells import GAP, INFINITY, oddities
+from tercet.data.cells import INFINITY, feature_oddities, oddities
 from tercet.data.columns import (
     BOOLEAN,
     CATEGORY,
@@ -30,10 +32,10 @@ from tercet.data.schema import (
     plain_level,
 )
 from tercet.data.table import Table
-from tercet.runtime.threads import parallel_map
+from tercet.runtime.structs import data_address
+from tercet.runtime.threads import parallel_ranges
 
 CELLS_PER_TASK = 1 << 20
-FEW_CELLS = 1 << 14
 BOOLEAN_WORDS = {"true": 1.0, "false": 0.0}
 
 
@@ -50,7 +52,9 @@ def learn_table(
         marked = set(column_positions(categorical_features, names, count, "categorical_features"))
     if source.columns is None and not marked:
         described = tuple(Column(name, NUMBER) for name in names or source.numbered or ())
-        numbers = source.numbers if rows is None else source.numbers[rows]
+        numbers = source.numbers
+        if rows is not None:
+            numbers = [v[rows] for v in numbers] if isinstance(numbers, list) else numbers[rows]
         return refuse_infinity(Table(Schema(count, described, bool(names)), numbers), n_jobs)
     if sparse.issparse(source.numbers):
         raise ValueError("categorical_features needs dense input, but X is sparse")
@@ -107,8 +111,8 @@ def _name_mismatch(expected: list[str], given: list[str]) -> str:
 
 
 def _raw_columns(source: Input, names: list[str]) -> list[RawColumn]:
-    columns = source.numbers.T if source.columns is None else source.columns
-    return list(map(read_column, columns, names))
+    columns = source.numbers if source.columns is None else source.columns
+    return list(map(read_column, columns if isinstance(columns, list) else columns.T, names))
 
 
 def _describe(name: str, raw: RawColumn) -> Column:
@@ -184,27 +188,27 @@ def _parse(column: Column, value: Any) -> float:
         ) from None
 
 
-def _oddities(arrays: list[np.ndarray], n_jobs: int | None) -> int:
-    pieces, found = [], 0
-    for values in arrays:
-        if values.size > FEW_CELLS and values.flags.forc:
-            address, size = values.ctypes.data, values.itemsize
-            for start in range(0, values.size, CELLS_PER_TASK):
-                pieces.append(
-                    (address + start * size, min(CELLS_PER_TASK, values.size - start), size)
-                )
-        elif np.count_nonzero(np.isfinite(values)) < values.size:
-            found |= INFINITY if np.isinf(values).any() else GAP
-    threads = n_jobs if sum(count for _, count, _ in pieces) > CELLS_PER_TASK else 1
-    for more in parallel_map(lambda piece: oddities(*piece), pieces, threads) if pieces else ():
-        found |= more
-    return found
+def _oddities(table: Table, n_jobs: int | None) -> int:
+    values = table.values.data if table.is_sparse else table.values
+    if isinstance(values, np.ndarray) and values.flags.forc:
+        address, size = data_address(values), values.itemsize
+        found = parallel_ranges(
+            lambda start, stop: oddities(address + start * size, stop - start, size),
+            values.size,
+            CELLS_PER_TASK,
+            n_jobs,
+        )
+    else:
+        step = max(1, CELLS_PER_TASK // max(1, table.n_rows))
+        found = parallel_ranges(
+            functools.partial(feature_oddities, table.cells), table.n_features, step, n_jobs
+        )
+    return functools.reduce(operator.or_, found)
 
 
 def refuse_infinity(table: Table, n_jobs: int | None) -> Table:
     """The same table, which now knows whether it is complete."""
-    values = table.values.data if table.is_sparse else table.values
-    found = _oddities(values if isinstance(values, list) else [values], n_jobs)
+    found = _oddities(table, n_jobs)
     table.is_complete = not found
     if found & INFINITY:
         index = next(j for j in range(table.n_features) if np.isinf(table.feature(j)).any())

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from tercet.data.cells import Cells
 from tercet.data.schema import Schema
+from tercet.runtime.structs import data_address
 
 NO_INTEGERS, NO_INDICES, NO_FLOATS = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
 
@@ -29,11 +30,8 @@ class Table:
         self.unseen: dict[str, int] = {}  # by column: cells whose category the schema lacks
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (
-            self.schema,
-            self.values,
-            self.rows,
-        )  # `cells` holds this process's addresses
+        # `cells` is left out, as it holds this process's addresses.
+        return Table, (self.schema, self.values, self.rows)
 
     def take(self, rows: np.ndarray) -> "Table":
         """A view of these rows, which may repeat."""
@@ -75,9 +73,10 @@ class Table:
             return Cells(self.n_rows, True, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, rows, *csr)
         layout = np.empty((3, self.n_features), np.int64)
         if isinstance(values, list):
-            layout.T[:] = [(v.ctypes.data, v.strides[0], v.itemsize) for v in values]
+            layout[0] = list(map(data_address, values))
+            layout[1], layout[2] = [v.strides[0] for v in values], [v.itemsize for v in values]
         else:
-            layout[0] = values.ctypes.data + values.strides[1] * np.arange(self.n_features)
+            layout[0] = data_address(values) + values.strides[1] * np.arange(self.n_features)
             layout[1], layout[2] = values.strides[0], values.itemsize
         address, stride, itemsize = layout
         csr = NO_INTEGERS, NO_INDICES, NO_FLOATS

@@ -5,10 +5,12 @@ and to call. A struct packs addresses, shapes and numbers into one block when it
 Read-only arrays are accepted, and cause no second compile.
 """
 
+import ctypes
 import dataclasses
 import functools
 import math
 import struct
+from collections.abc import Callable
 from typing import Any, dataclass_transform
 
 import numba
@@ -28,13 +30,21 @@ from numba.extending import (
 CACHE_LINE = 64
 WORD = ir.IntType(64)
 NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
+NO_FIELDS: tuple[tuple[str, Any], ...] = ()
+
+_pointer_at = ctypes.c_size_t.from_address
+
+
+def data_address(array: np.ndarray) -> int:
+    """`array.ctypes.data` in a tenth of the time: NumPy's C API fixes it as the first field."""
+    return _pointer_at(id(array) + object.__basicsize__).value
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros on cache lines of their own, for vector access and for one thread's private use."""
-    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -data_address(raw) % CACHE_LINE)
 
 
 class StructType(types.Type):
@@ -51,12 +61,16 @@ class StructType(types.Type):
 
 
 @functools.cache
-def _struct_type(name: str, fields: tuple[tuple[str, Any], ...]) -> StructType:
-    def numba_type(kind: Any) -> Any:
-        is_array = isinstance(kind, tuple)
-        return types.Array(numba.from_dtype(kind[0]), kind[1], "C") if is_array else kind
-
-    return StructType(name, tuple((field, numba_type(kind)) for field, kind in fields))
+def _layout(cls: Any, kinds: tuple[Any, ...]) -> tuple[StructType, Callable[..., bytes]]:
+    """The type and the packer, given each array's dtype and axes and each inner struct's type."""
+    given, fields, codes = iter(kinds), [], ""
+    for name, number in cls._fields:
+        kind = NUMBERS[number] if number else next(given)
+        if isinstance(kind, np.dtype):
+            kind = types.Array(numba.from_dtype(kind), next(given), "C")
+        fields.append((name, kind))
+        codes += "d" if number is float else "q" * (1 + getattr(kind, "ndim", 0))
+    return StructType(cls.__name__, tuple(fields)), struct.Struct(codes).pack
 
 
 @dataclass_transform(frozen_default=True)
@@ -66,35 +80,33 @@ class Struct:
     Fields are fixed; the contents of arrays are not. `dataclasses.replace` makes a changed copy.
     """
 
+    _fields = NO_FIELDS  # each name, with its type if that is a number
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
+        fields = vars(cls)["__dataclass_fields__"].values()
+        cls._fields = tuple((f.name, f.type if f.type in NUMBERS else None) for f in fields)
 
     def __post_init__(self) -> None:
-        words, layout = [], ""
-        kinds: list[tuple[str, Any]] = []
-        for name, field in self.__dataclass_fields__.items():  # type: ignore[attr-defined]
-            value = getattr(self, name)
-            if field.type in NUMBERS:
-                words.append(field.type(value))
-                layout += "d" if field.type is float else "q"
-                kinds.append((name, NUMBERS[field.type]))
+        values, words, kinds = self.__dict__, [], []
+        for name, number in self._fields:
+            value = values[name]
+            if number:
+                words.append(number(value))
             elif isinstance(value, Struct):
                 words.append(value.__dict__["_address"])
-                layout += "q"
-                kinds.append((name, value.__dict__["_numba_type_"]))
+                kinds.append(value.__dict__["_numba_type_"])
             elif value.flags.c_contiguous:
-                words += [value.ctypes.data, *value.shape]
-                layout += "q" * (1 + value.ndim)
-                kinds.append((name, (value.dtype, value.ndim)))
+                words += data_address(value), *value.shape
+                kinds += value.dtype, value.ndim
             else:
                 raise ValueError(f"{type(self).__name__}.{name} must be C-contiguous")
-        block = np.frombuffer(struct.pack(layout, *words), np.int64)
-        kind = _struct_type(type(self).__name__, tuple(kinds))
-        self.__dict__.update(_block=block, _address=block.ctypes.data, _numba_type_=kind)
+        kind, pack = _layout(type(self), tuple(kinds))  # type: ignore[arg-type]
+        block = np.frombuffer(pack(*words), np.int64)
+        values.update(_block=block, _address=data_address(block), _numba_type_=kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return type(self), tuple(getattr(self, field.name) for field in fields)
+        return type(self), tuple(getattr(self, name) for name, _ in self._fields)
 
 
 @register_model(StructType)
