@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from tercet.io.reading import libsvm, rows
+from tercet.io.reading import libsvm, rows, totals
 from tercet.io.reading.cells import Cells, Request
 from tercet.io.reading.columns import ColumnReader
 from tercet.io.reading.for_model import ModelInput
@@ -52,10 +52,11 @@ def plain_request(options: ReadOptions, *as_written: str) -> Request:
 
 def typed_columns(cells: Cells, names: list[str], reader: ColumnReader) -> pl.DataFrame:
     frame = reader.read(cells, names)
-    if not cells.declared and cells.sparse is None:
+    if cells.is_free_form:
         rows.refuse_repeated_header(cells, frame)
         if not reader.options.keep_totals:
-            rows.refuse_summed_totals(cells, frame)
+            totals.refuse_subtotals(cells, frame)
+            totals.refuse_summed_ends(cells, frame)
     return frame
 
 

@@ -50,6 +50,8 @@ def test_values(read, cells, expected):
         ["0", "1", "2", "3+"] * 5,
         ["A/5 21171", "PC 17599", "STON/O2", "C 123", "113803", "373450", "330877", "17463", "349"],
         ["may", "march"],
+        ["Market-24", "Decor-12"],
+        ["24-Jan", "3-Feb"],
     ],
 )
 def test_text_stays_text(read, cells):
@@ -189,3 +191,19 @@ def test_a_number_that_marks_a_gap_is_matched_by_value(read):
 @pytest.mark.parametrize("cell", ["01234", '"01234"', " 01234", "  01234"])
 def test_a_late_code_keeps_its_zero(read, cell):
     assert read("a,b\n" + "1,12345\n" * 300 + f"2,{cell}\n")["b"][-1] == "01234"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cell",
+    ["Mar '24", "Mar/2024", "March, 2024", "03/2024", "3/2024", "2024-Mar", "2024M03", "2024年3月"],
+)
+def test_a_month_is_its_first_day(read, cell):
+    assert read(table([cell, "NA"]))["x"].to_list() == [date(2024, 3, 1), None]
+
+
+def test_a_month_with_a_short_year(read, recwarn):
+    assert read(table(["Jan-24", "DEC-99"]))["x"].to_list() == [date(2024, 1, 1), date(1999, 12, 1)]
+    assert read(table(["Jan-24"]), types={"x": "date"})["x"][0] == date(2024, 1, 1) and not recwarn
+    with pytest.warns(ReadWarning, match="'Jan-24' is read as January 2024.*x=text"):
+        assert read(table(["NA", "Jan-24", "Feb-24"]))["x"][2] == date(2024, 2, 1)

@@ -11,8 +11,8 @@ import pytest
 
 from tercet.io.reading import delimited
 from tercet.io.reading.messages import ReadError
-from tests.io.reading.test_formats import ARFF, workbook
-from tests.io.reading.test_layouts import CLEAN, ROWS, SAME
+from tests.io.reading.test_formats import ARFF, BOOKS
+from tests.io.reading.test_layouts import CLEAN, SAME
 
 pytestmark = pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
 ROUNDS = int(os.environ.get("TERCET_FUZZ_ROUNDS", 20))
@@ -33,7 +33,8 @@ SEEDS = {
     "arff": ARFF.encode(),
     "libsvm": b"+1 1:0.5 3:2\n-1 2:1\n+1 1:1 4:1e-3\n",
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    "xlsx": workbook(data=ROWS),
+    "xlsx": BOOKS["xlsx"],
+    "ods": BOOKS["ods"],
     "parquet": parquet(),
 }
 

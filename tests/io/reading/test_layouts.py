@@ -4,11 +4,13 @@ import bz2
 import datetime
 import gzip
 import lzma
+import string
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import tercet
 from tercet.io.reading.messages import ReadError, ReadWarning
 
 ROWS = [
@@ -98,30 +100,26 @@ def test_chinese_headers_in_gbk(read):
 
 
 @pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
-@pytest.mark.parametrize(
-    ("encoding", "early", "late"),
-    [
-        ("utf-8", "plain", "café"),
-        ("cp1252", "plain", "café"),
-        ("cp1252", "café", "crème brûlée"),
-        ("gbk", "plain", "北京"),
-    ],
-)
-def test_letters_far_down_the_file_are_decoded(read, encoding, early, late):
-    content = "a,b\n" + f"1,{early}\n" * 100_000 + f"2,{late}\n"
-    assert read(content.encode(encoding))["b"][-1] == late
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_letters_far_down_the_file_are_decoded(read, encoding):
+    content = "a,b\n" + "1,plain\n" * 100_000 + "2,café\n"
+    assert read(content.encode(encoding))["b"][-1] == "café"
 
 
-@pytest.mark.filterwarnings("ignore::tercet.io.reading.messages.ReadWarning")
-@pytest.mark.parametrize("repeats", [1, 300])
-@pytest.mark.parametrize("separator", ",|")
-@pytest.mark.parametrize(
-    ("encoding", "level"),
-    [("gbk", "男"), ("gbk", "北京"), ("cp932", "東京"), ("cp1252", "Århus"), ("cp1252", "Città")],
-)
-def test_one_repeated_level_shows_the_encoding(read, encoding, level, separator, repeats):
-    content = "a,b\n" + "".join(f"{level},{row}.5\n" for row in range(repeats))
-    assert read(content.replace(",", separator).encode(encoding))["a"][0] == level
+def test_letters_past_the_judged_bytes_are_utf8_or_an_error(read, monkeypatch):
+    monkeypatch.setattr("tercet.io.reading.source.JUDGED_BYTES", 100)
+    content = "a,b\n" + "1,plain\n" * 200 + "2,café\n"
+    assert read(content)["b"][-1] == "café"
+    with pytest.raises(ReadError, match=r"Line 202 .* --encoding"):
+        read(content.encode("cp1252"))
+
+
+@pytest.mark.parametrize(("encoding", "level"), [("gbk", "男"), ("cp932", "東京"), ("cp1252", "£")])
+def test_a_guess_from_few_letters_is_never_silent(read, encoding, level):
+    content = ("a,b\n" + f"{level},1.5\n" * 300).encode(encoding)
+    with pytest.warns(ReadWarning, match="Read the text as .*--encoding"):
+        read(content)
+    assert read(content, encoding=encoding)["a"][0] == level
 
 
 def test_the_encoding_can_be_named(read):
@@ -250,3 +248,80 @@ def test_an_option_acts_or_raises(read):
         read(CLEAN, sheet="one")
     with pytest.raises(ReadError, match="did you mean 'price'"):
         read(CLEAN, types={"prise": "text"})
+
+
+LEVELS = "cap,odour,class\n" + "flat,none,good\nbell,foul,bad\nflat,foul,bad\nbell,none,good\n" * 5
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Shape,Shape,Verdict\n",
+        "Survey,North,Draft\n\n",
+        "Mushrooms, as found\n",
+        "Saved,2024-03-01,Ann\n",
+    ],
+)
+def test_a_wide_title_above_text_is_skipped(read, title):
+    with pytest.warns(ReadWarning, match="skipped 1 line above"):
+        assert_frame_equal(read(title + LEVELS), read(LEVELS))
+
+
+def test_a_title_that_could_be_the_header_of_text(read):
+    with pytest.raises(ReadError, match=r"Lines 1 and 2 both .*--header 2"):
+        read("Survey,North,Draft\n" + LEVELS)
+    assert_frame_equal(read("Survey,North,Draft\n" + LEVELS, header=2), read(LEVELS))
+    people = "".join(f"{letter}a,{letter}@example.org\n" for letter in string.ascii_lowercase)
+    with pytest.warns(ReadWarning, match="Lines 1 and 2 both"):
+        read("Members,May\nname,mail\n" + people)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_row_with_rare_levels_is_data(read):
+    assert read(LEVELS.replace("class\n", "class\nconic,musty,bad\n")).height == 21
+    assert read("name,town\nAnn,Oslo\nBo,Rome\nCy,Bern\n").height == 3
+
+
+GROUPS = {"North": ["a,1.5,3", "b,2.25,4", "c,4,5"], "South": ["a,10,6", "b,20.5,2"]}
+
+
+def grouped(subtotal, at_top=False):
+    lines = ["region,shop,sales,staff"]
+    for (region, rows), sums in zip(GROUPS.items(), ["7.75,12", "30.5,8"], strict=True):
+        group, added = [f"{region},{row}" for row in rows], [subtotal.format(region, sums)]
+        lines += added + group if at_top else group + added
+    return "\n".join(filter(None, lines)) + "\n"
+
+
+@pytest.mark.parametrize("at_top", [False, True])
+@pytest.mark.parametrize(
+    "subtotal",
+    [
+        "{} Total,,{}",
+        "{},Subtotal,{}",
+        "{},小计,{}",
+        "{},,{}",
+        "Total for {},all,{}",
+        "{} Average,,1,2",
+    ],
+)
+def test_subtotals(read, subtotal, at_top):
+    content, (first, second) = grouped(subtotal, at_top), (2, 6) if at_top else (5, 8)
+    with pytest.raises(
+        ReadError, match=f"Line {first} .* subtotals .*--skip {first} --skip {second}"
+    ):
+        read(content)
+    assert_frame_equal(read(content, skip=[first, second]), read(grouped("")))
+    assert read(content, keep_totals=True).height == 7
+
+
+def test_subtotals_are_refused_for_a_model_too(read):
+    clean = read(grouped(""))
+    model = tercet.Ridge().fit(clean.drop("region"), clean["sales"])
+    with pytest.raises(ReadError, match="subtotals"):
+        read(grouped("{} Total,,{}"), model=model)
+
+
+@pytest.mark.parametrize("row", ["{},Total,3,4", "{},,3,4", "{},Average,3,4"])
+def test_a_label_or_a_gap_alone_is_data(read, row):
+    assert read(grouped(row)).height == 7

@@ -1,8 +1,9 @@
 """Weka's ARFF, with dense or sparse rows. SciPy's reader lacks sparse rows, strings and Unicode."""
 
+import datetime
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -21,6 +22,10 @@ ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]++)\s*+(\{{.*\}}|\w+)", 
 CELL = re.compile(rf""" *+((?:{QUOTED}|[^,\t%'"]|(?<=\w)')*+)(,|\t[\s,]*+|%.*|$)""")
 KINDS = {"numeric": NUMBER, "real": NUMBER, "integer": NUMBER, "string": CATEGORY, "date": DATE}
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+# A date's format is Java's: runs of one letter, and quoted text.
+DATE_FIELD = re.compile(r"'([^']*)'|([A-Za-z])\2*|%")
+DIRECTIVES = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "%": "%%"}
+DIRECTIVES_BY_LETTER = dict(zip("yMdDEHhmsSaZXz", "YmdjaHIMSfpzzZ", strict=True))
 BATCH_CELLS = 1 << 20
 Lines = Iterator[tuple[int, str]]
 
@@ -29,6 +34,7 @@ class Attribute(NamedTuple):
     name: str
     kind: str
     default: str | None  # what a sparse row means by leaving it out
+    date_format: str = ""  # for `strptime`
 
 
 def read_arff(file: File, request: Request) -> Iterator[Cells]:
@@ -44,6 +50,10 @@ def read_arff(file: File, request: Request) -> Iterator[Cells]:
         check_growth((done + len(batch)) * len(names), size, "cells", "save it as LIBSVM text")
         frame = text_frame([_read_row(number, line, attributes) for number, line in batch], names)
         numbers = pl.Series([number for number, _ in batch], dtype=pl.Int64)
+        for index, attribute in enumerate(attributes):
+            if form := attribute.date_format:
+                dates = _in_iso_form(frame.to_series(index), form, numbers, request.options.missing)
+                frame.replace_column(index, dates)
         yield Cells(frame, numbers, declared=declared, with_points=declared)
         if len(batch) < step:
             return
@@ -66,9 +76,37 @@ def _read_attributes(lines: Lines) -> list[Attribute]:
             raise ReadError(
                 f"Line {number} is not a numeric, nominal, string or date attribute: {quoted(line)}"
             )
-        attributes.append(Attribute(_value(match[1]) or "", kind, default))
+        form = _date_format(number, line[match.end() :]) if kind == DATE else ""
+        attributes.append(Attribute(_value(match[1]) or "", kind, default, form))
         check_columns(len(attributes))
     raise ReadError("The ARFF file has no @data line")
+
+
+def _date_format(number: int, declared: str) -> str:
+    def directive(field: re.Match[str]) -> str:
+        if field[1] is not None:
+            return field[1].replace("%", "%%") or "'"
+        if field[0] not in DIRECTIVES and field[2] not in DIRECTIVES_BY_LETTER:
+            raise ReadError(f"Line {number}: the date format's {quoted(field[0])} is not supported")
+        return DIRECTIVES.get(field[0]) or "%" + DIRECTIVES_BY_LETTER[field[2]]
+
+    written = re.match(f"{QUOTED}|[^%]*", declared.strip())
+    return DATE_FIELD.sub(directive, (written and _value(written[0].strip())) or "")
+
+
+def _in_iso_form(cells: pl.Series, form: str, lines: pl.Series, gaps: Sequence[str]) -> pl.Series:
+    def converted(number: int, cell: str | None) -> str | None:
+        if not cell or cell in gaps:
+            return None
+        try:
+            return datetime.datetime.strptime(cell, form).isoformat()
+        except (ValueError, re.error):
+            raise ReadError(
+                f"Line {number}: {quoted(cell)} is not in the date format of "
+                f"{quoted(cells.name)}: correct it, or pass --skip {number}"
+            ) from None
+
+    return pl.Series(cells.name, list(map(converted, lines, cells)), pl.String)
 
 
 def _split(number: int, line: str) -> list[str]:

@@ -28,6 +28,7 @@ class Cells:
     unnamed: Sequence[str] = ()  # columns with nothing in the header
     separator: str | None = None  # of delimited text
     with_points: Collection[str] = ()  # columns whose decimal mark the format fixes as a point
+    is_free_form: bool = False  # delimited text or a sheet, where people add rows that are not data
     sparse: Any = None  # LIBSVM's features, as a CSR array whose columns are the indices
 
     def place(self, row: int) -> str:

@@ -14,7 +14,7 @@ import polars as pl
 from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
 from tercet.io.reading.candidates import ANY_STYLE, Candidate, examine
 from tercet.io.reading.cells import Cells
-from tercet.io.reading.dates import narrowed
+from tercet.io.reading.dates import may_be_days, narrowed
 from tercet.io.reading.messages import ReadError, counted, note, quoted
 from tercet.io.reading.names import match_columns
 from tercet.io.reading.options import KIND_OF_TYPE, ReadOptions
@@ -57,6 +57,8 @@ class ColumnReader:
                 candidate = Candidate(CATEGORY, {ANY_STYLE: candidate.text})
             _handle_strays(name, candidate, cells, name in forced, name in kinds)
             values = candidate.by_style[self._style(name, candidate, proven, cells)]
+            if candidate.kind == DATE and name not in kinds:
+                _note_short_years(cells.frame.get_column(name), values)
             if candidate.unit:
                 self.units[name] = candidate.unit
             results.append(self._finished(values, cells.frame.get_column(name)))
@@ -129,6 +131,19 @@ def _customary_style(name: str, candidate: Candidate, cells: Cells) -> str:
     raise ReadError(f"{doubt} could be {one[row]} or {other[row]}: pass --decimal . or --decimal ,")
 
 
+def _note_short_years(written: pl.Series, moments: pl.Series) -> None:
+    row = moments.is_not_null().arg_max() or 0
+    if written.dtype == pl.String and may_be_days(written[row : row + 1]) and may_be_days(written):
+        note(
+            f"Column {quoted(written.name)}: {quoted(written[row])} is read as "
+            f"{moments[row]:%B %Y}; if it is a day, pass --type {_typed_as(written.name, 'text')}"
+        )
+
+
+def _typed_as(name: str, kind: str) -> str:
+    return shlex.quote(f"{name}={kind}")
+
+
 def _is_text(name: str, candidate: Candidate) -> bool:
     """Whether a mixed column is plainly text, as ticket numbers are, or the levels 1, 2, 3+."""
     assert candidate.text is not None and candidate.strays is not None
@@ -165,10 +180,8 @@ def _handle_strays(
         what = "a row of units" if row == 0 and not is_known else "not a row of data"
         cures.append(f"--skip {cells.lines[row]} if it is {what}")
     if candidate.kind != BOOLEAN:
-        cures.append(
-            f"--type {shlex.quote(f'{name}={candidate.kind}')} to make all such cells gaps"
-        )
+        cures.append(f"--type {_typed_as(name, candidate.kind)} to make all such cells gaps")
     if not is_known:
-        cures.append(f"--type {shlex.quote(f'{name}=text')}")
+        cures.append(f"--type {_typed_as(name, 'text')}")
     others = f" (one of {count:,} such cells)" if count > 1 else ""
     raise ReadError(f"{fault}{others}: correct it, or pass {', or '.join(cures)}")

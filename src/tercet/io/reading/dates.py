@@ -16,15 +16,24 @@ TIME = (
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?"
 )
 YEAR, DAY = r"(?<y>\d{4}|\d\d)", r"(?<d>\d\d?)(?:st|nd|rd|th)?"
+FULL_YEAR = r"(?<y>(?:19|20)\d\d)"
 MONTH_START = "|".join(name[:3] for name in MONTHS.split())
 MONTH_NAME = rf"(?<m>(?:{MONTH_START})[a-z]*)\.?"
 PLAIN_SPELLINGS = [
     r"(?<y>\d{4}) ?[-/.年] ?(?<m>\d\d?) ?[-/.月] ?(?<d>\d\d?)日?",
     rf"{DAY}\.?[- /]?{MONTH_NAME},?[- /]?{YEAR}",
     rf"{MONTH_NAME}[- ]{DAY},?[- ]{YEAR}",
-    r"(?<y>(?:19|20)\d\d)[-/年](?<m>0[1-9]|1[0-2])月?(?<d>)",
-    rf"{MONTH_NAME}[- ](?<y>\d{{4}})(?<d>)",
+    rf"{FULL_YEAR}[- /]{MONTH_NAME}[- /]{DAY}",
+    # A month stands for its first day.
+    rf"{FULL_YEAR}[-/m](?<m>0[1-9]|1[0-2])(?<d>)",
+    rf"{FULL_YEAR}年(?<m>\d\d?)月?(?<d>)",
+    rf"{FULL_YEAR}[- /]{MONTH_NAME}(?<d>)",
+    rf"(?<m>0?[1-9]|1[0-2])[-/]{FULL_YEAR}(?<d>)",
+    rf"{MONTH_NAME}(?:[-/]|,? )?(?<y>\d{{4}})(?<d>)",
+    rf"{MONTH_NAME}(?:[-/]| ?['’])(?<y>\d\d)(?<d>)",
 ]
+# As a spreadsheet shows a month, Jan-24. Written by hand, it may be a day with no year.
+MONTH_OR_DAY = rf"(?i)^{MONTH_NAME}[-/](?:0[1-9]|[12][0-9]|3[01])$"
 COMPACT = r"(?<y>\d{4})(?<m>\d\d)(?<d>\d\d)"
 SPELLINGS_BY_ORDER = {
     "dmy": [
@@ -37,7 +46,10 @@ SPELLINGS_BY_ORDER = {
 }
 SHORT_YEAR_FIRST = r"(?<y>\d\d)[/.](?<m>\d\d?)[/.](?<d>\d\d?)"  # too rare to suspect unasked
 ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{time}" for time in (" %T%.f", "T%T%.f", "T%T%.fZ"))]
-MAY_BE_DATE = rf"(?i)\d[-/.] ?\d\d? ?[-/.] ?\d|^\d{{4}}[-/年]\d|({MONTH_START})\D{{0,8}}\d"
+MAY_BE_DATE = (
+    r"(?i)\d[-/.] ?\d\d? ?[-/.] ?\d|^\d{4}[-/年m]\d|^\d\d?[-/]\d{4}$"
+    rf"|(?:{MONTH_START})\D{{0,8}}\d|^\d{{4}}[- /](?:{MONTH_START})"
+)
 SERIAL, SERIAL_OF_1970 = r"^[0-9]{5}(\.[0-9]+)?$", 25_569  # days, as a spreadsheet counts them
 YEAR_1000 = -30_610_224_000 * 10**6  # in microseconds since 1970
 FIRST_SHORT_YEAR = 69  # as in POSIX: 68 is 2068, and 69 is 1969
@@ -97,6 +109,13 @@ def _moment() -> pl.Expr:
     fraction = pl.col("fraction").str.slice(1, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
     offset = (number("hours") * 60 + number("minutes")) * (1 - 2 * pl.col("east").eq_missing("-"))
     return local + pl.duration(minutes=-offset, microseconds=fraction)
+
+
+def may_be_days(text: pl.Series) -> bool:
+    """Whether every month such as Jan-24 could also be a day of a year that is left unsaid."""
+    cells = text.str.strip_chars()
+    fits = cells.str.contains(MONTH_OR_DAY)
+    return fits.any() and not (cells.str.contains("[0-9]") & ~fits).any()
 
 
 def narrowed(moments: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 
 from tercet.data.columns import BOOLEAN, CATEGORY, NUMBER
 from tercet.data.schema import Column, Schema
-from tercet.io.reading import libsvm
+from tercet.io.reading import libsvm, totals
 from tercet.io.reading.cells import Cells, Request
 from tercet.io.reading.columns import ColumnReader
 from tercet.io.reading.messages import ReadError, note, quoted
@@ -72,13 +72,15 @@ class ModelInput:
 
     def read(self, cells: Cells) -> tuple[Any, pl.DataFrame]:
         """X, and the extra columns."""
-        if self._reader is None:
-            self._reader = self._make_reader(cells)
-        known_units = set(self._reader.units)
-        typed = self._reader.read(cells, list(self._source.values()))
+        is_first = self._reader is None
+        reader = self._reader = self._reader or self._make_reader(cells)
+        known_units = set(reader.units)
+        typed = reader.read(cells, list(self._source.values()))
+        if is_first and cells.is_free_form and not reader.options.keep_totals:
+            totals.refuse_subtotals(cells, typed)
         columns = {name: typed.get_column(source) for name, source in self._source.items()}
-        self._compare_units(self._reader.units.keys() - known_units)
-        self._note_bare_percentages(columns)
+        self._compare_units({s: unit for s, unit in reader.units.items() if s not in known_units})
+        self._note_bare_percentages(columns, reader.units)
         extras = pl.DataFrame({name: columns[name] for name in self._extras})
         if cells.sparse is not None and not self._schema.named:
             if self._first_index is None:
@@ -121,11 +123,10 @@ class ModelInput:
         by_position = dict(zip(self._schema.names, present, strict=True))
         return [by_position[name] for name in names]
 
-    def _compare_units(self, sources: set[str]) -> None:
-        assert self._reader is not None
+    def _compare_units(self, units: Mapping[str, str]) -> None:
         for name, source in self._source.items():
-            if source in sources:
-                unit, before = self._reader.units[source], self._habits.get("units", {}).get(name)
+            if unit := units.get(source):
+                before = self._habits.get("units", {}).get(name)
                 if before is None:
                     note(f"Column {quoted(source)} is read without its unit, {quoted(unit)}")
                 elif unit != before:
@@ -134,11 +135,12 @@ class ModelInput:
                         f"{quoted(before)}: convert it"
                     )
 
-    def _note_bare_percentages(self, columns: Mapping[str, pl.Series]) -> None:
+    def _note_bare_percentages(
+        self, columns: Mapping[str, pl.Series], units: Mapping[str, str]
+    ) -> None:
         """A workbook stores 12% as 0.12, and its CSV export writes 12%."""
-        assert self._reader is not None
         for name, unit in self._habits.get("units", {}).items():
-            is_bare = name in columns and self._source[name] not in self._reader.units
+            is_bare = name in columns and self._source[name] not in units
             if unit == "%" and is_bare and columns[name].count():
                 note(
                     f"Column {quoted(self._source[name])} has no % sign, but had one in training: "

@@ -4,6 +4,7 @@ Titles, export details and group names may lie above it. It is the row that has 
 among the wide rows that come before the first row of data.
 """
 
+import collections
 import itertools
 import re
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from tercet.io.reading.text import GAP_WORDS
 
 SAMPLE_ROWS = 100
 SAMPLE_COLUMNS = 200
+MOST_TITLES = 10  # that are as wide as a table of text
+UNLIKELY, IMPLAUSIBLE = 0.05, 0.005  # chances that a row is data: for a warning, and for an error
 FIGURE = re.compile(r"\W{0,3}\d[\d\W]*([eE][-+]?\d+)?")  # a number or a date, roughly
 
 
@@ -80,7 +83,7 @@ def _guess_line(records: Sequence[Record], word: str) -> int:
         return any(map(is_figure, cells)) and not any(map(_is_word, cells))
 
     if not numeric:
-        above = [] if _recurs(rows[0], rows[1:]) > len(rows[0].cells) / 2 else rows[:1]
+        above = _above_text(rows)
     elif is_data(rows[0]):
         above = rows[:1] if _is_numbered(rows[0], rows[1:], numeric) else []
     else:
@@ -93,7 +96,59 @@ def _guess_line(records: Sequence[Record], word: str) -> int:
     # Of equal rows, take the first after the last gap: details come before it, units after.
     gaps = [row.line for before, row in itertools.pairwise(above) if row.line > before.line + 1]
     gaps = [row.line for row in above if row.line in gaps and all(map(_is_word, row.filled))]
-    return max(above, key=lambda row: (_name_count(row), row.line in gaps[-1:])).line
+    header = max(above, key=lambda row: (_name_count(row), row.line in gaps[-1:]))
+    if not numeric:
+        _question_next_row(rows[rows.index(header) :], word)
+    return header.line
+
+
+def _above_text(rows: Sequence[Record]) -> list[Record]:
+    """The rows before the data, in a table with no numbers to show where that starts."""
+    if _recurs(rows[0], rows[1:]) > len(rows[0].cells) / 2:
+        return []
+    count = 1
+    while count < MOST_TITLES and _chance_of_data(rows[count:]) < IMPLAUSIBLE:
+        count += 1
+    return list(rows[:count])
+
+
+def _question_next_row(rows: Sequence[Record], word: str) -> None:
+    """Among text, nothing later would notice that the true header was read as a row."""
+    if (chance := _chance_of_data(rows[1:])) < UNLIKELY:
+        first, second = rows[0].line, rows[1].line
+        doubt = (
+            f"{word.capitalize()}s {first} and {second} both look like column names: pass "
+            f"--header {second} if {word} {first} is a title, --header {first} if {word} {second} "
+            f"is data, or --skip {second}"
+        )
+        if chance < IMPLAUSIBLE:
+            raise ReadError(doubt)
+        note(f"Took {word} {first} as the header. {doubt}")
+
+
+def _chance_of_data(rows: Sequence[Record]) -> float:
+    """How often a row of data would be as unlike the others as the first of these rows is.
+
+    Where few of a column's values, or of their shapes, occur just once, a new one is a surprise.
+    """
+    chance = 1.0
+    for column in zip(*(row.cells for row in rows), strict=True):
+        cells = [cell.strip() for cell in column]
+        if cells[0] and cells[0] in cells[1:]:
+            return 1.0
+        if cells[0]:
+            chance *= min(_chance_if_new(cells), _chance_if_new(list(map(_shape, cells))))
+    return chance
+
+
+def _chance_if_new(values: list[str]) -> float:
+    counts = collections.Counter(values)
+    return list(counts.values()).count(1) / len(values) if counts[values[0]] == 1 else 1.0
+
+
+def _shape(cell: str) -> str:
+    """The same for all plain words, for all e-mail addresses, or for all codes with digits."""
+    return "@" * ("@" in cell) + "/" * ("/" in cell) + "0" * any(map(str.isdigit, cell[:100]))
 
 
 def _name_count(row: Record) -> int:

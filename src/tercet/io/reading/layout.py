@@ -41,7 +41,9 @@ class Layout:
 
     def cells(self, columns: list[pl.Series], lines: pl.Series) -> Cells:
         frame = pl.DataFrame([self._as_guessed(column) for column in columns])
-        return Cells(frame, lines, unnamed=self.unnamed, separator=self.separator)
+        return Cells(
+            frame, lines, unnamed=self.unnamed, separator=self.separator, is_free_form=True
+        )
 
     def _as_guessed(self, column: pl.Series) -> pl.Series:
         dtype = self.guesses.get(column.name)

@@ -17,15 +17,13 @@ from typing import IO, Any
 
 import chardet
 
-from tercet.io.reading.limits import MAX_LINE_BYTES, check_growth
+from tercet.io.reading.limits import check_growth
 from tercet.io.reading.messages import ReadError, note, quoted
 
 File = IO[bytes]
 STANDARD_INPUT = "-"
 COPY_BYTES = 1 << 20
-SCAN_BYTES = 1 << 16
-# In East Asian encodings, the second byte of a character may look like ASCII.
-WORDS = re.compile(rb"(?:[A-Za-z ]|[\x80-\xff][0-\xff]?)++")
+JUDGED_BYTES = 1 << 26  # of a file, for its encoding, so that memory stays bounded
 UNPACKERS: dict[bytes, Callable[[File], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -78,26 +76,10 @@ def _unpack(packed_size: int, stream: File, target: File) -> None:
         target.write(chunk)
 
 
-def _telling_text(file: File) -> bytes:
-    """The whole file in brief: words, each just once, that show all its bytes outside ASCII.
-
-    chardet expects prose. A table's figures drown such words, and its repeats skew their letters.
-    """
-    if b"\0" in (start := peek(file, SCAN_BYTES)):
-        return start  # characters wider than a byte, which must stay in step
-    words: dict[bytes, None] = {}
-    seen = bytes(range(128))
-    while stretch := file.read(SCAN_BYTES) + file.readline(MAX_LINE_BYTES):
-        if not stretch.isascii() and (unseen := stretch.translate(None, seen)):
-            seen += bytes(set(unseen))
-            words |= dict.fromkeys(WORDS.findall(stretch))
-    return b" ".join(word for word in words if not word.isascii()) + b"\n"
-
-
 def _detect_encoding(file: File) -> str:
-    text, era = _telling_text(file), chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(text, max_bytes=len(text), encoding_era=era)["encoding"]
-    encoding = "utf-8" if found is None or found == "ascii" else found
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(peek(file, JUDGED_BYTES), encoding_era=era, max_bytes=JUDGED_BYTES)
+    encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
     if not encoding.lower().startswith("utf"):
         note(f"Read the text as {encoding}; if any letters look wrong, pass --encoding")
     return encoding

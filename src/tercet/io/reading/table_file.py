@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from tercet.io.reading import arff, libsvm, rows
+from tercet.io.reading import arff, libsvm, rows, totals
 from tercet.io.reading.cells import Cells, Request, join
 from tercet.io.reading.delimited import read_delimited
 from tercet.io.reading.messages import ReadError
@@ -30,7 +30,7 @@ class TableFile:
             return batches
         if not request.keeps_empty_rows:
             batches = rows.without_empty_rows(batches)
-        return batches if request.options.keep_totals else rows.with_end_checked(batches)
+        return batches if request.options.keep_totals else totals.with_end_checked(batches)
 
     def whole(self, request: Request) -> Cells:
         parts = list(self.batches(request))

@@ -19,6 +19,8 @@ from tercet.io.reading.source import COPY_BYTES, File
 
 FAR_COLUMN = re.compile(rb"""\sr=["']([A-Z]{2,3})\d""")
 FAR_ROW = re.compile(rb"""\sr=["'][A-Z]+(\d{4,9})""")
+ODS_TYPE = b"application/vnd.oasis.opendocument.spreadsheet"
+LONG_TIME = re.compile(rb'time-value="(?:-|PT0*(?:2[4-9]|[3-9][0-9]|[1-9][0-9]{2}))')
 VIEWS: tuple[fastexcel.DType, ...] = "string", "float", "boolean"
 DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PanicException, zipfile.BadZipFile, zlib.error)
 
@@ -29,8 +31,14 @@ def read_workbook(file: File, request: Request) -> Iterator[Cells]:
         if data.startswith(b"PK"):
             _check_size(data)
         book = fastexcel.read_excel(data)
-        sheet, stores_fractions = _sheet_text(book, _choose_sheet(book, options.sheet))
-    except (*DAMAGE, EOFError, RuntimeError, UnicodeError) as error:
+        name = _choose_sheet(book, options.sheet)
+        sheet, stores_fractions = _sheet_text(book, name)
+        if ODS_TYPE in data[:100]:
+            sheet = _with_times(sheet, _view(book, name, "duration"))
+            _note_long_times(data)
+    except ReadError:
+        raise
+    except (*DAMAGE, EOFError, RuntimeError, ValueError) as error:
         raise ReadError(
             f"The file is not a readable workbook ({quoted(error)}): "
             "save it again, or unpack it if it is a zip archive"
@@ -46,7 +54,9 @@ def read_workbook(file: File, request: Request) -> Iterator[Cells]:
     unnamed = [name for name, label in zip(names, labels, strict=True) if not label.strip()]
     frame = pl.DataFrame(dict(zip(names, cells.frame, strict=True)))
     with_points = set(itertools.compress(names, stores_fractions))
-    yield Cells(frame, cells.lines, "row", unnamed=unnamed, with_points=with_points)
+    yield Cells(
+        frame, cells.lines, "row", unnamed=unnamed, with_points=with_points, is_free_form=True
+    )
 
 
 def _check_size(data: bytes) -> None:
@@ -98,19 +108,35 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
     return chosen
 
 
+def _view(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    """Every cell of a sheet as this type, or null."""
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+
 def _sheet_text(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, list[bool]]:
     """The cells, and for each column whether it stores a fraction as a number, not as text.
 
     fastexcel rounds numbers when it makes text of them, so they are read again as floats. Text
     such as 1.234 passes as a float too, but only a true number passes as a boolean.
     """
-    text, numbers, flags = (
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in VIEWS
-    )
+    text, numbers, flags = (_view(book, name, dtype) for dtype in VIEWS)
     columns, stores_fractions = [], []
     for written, exact, flag in zip(text, numbers, flags, strict=True):
         was_rounded = (written.cast(pl.Float64, strict=False) != exact).fill_null(False)
         columns.append(exact.cast(pl.String).zip_with(was_rounded, written))
         stores_fractions.append(bool((flag.is_not_null() & (exact % 1 != 0)).any()))
     return pl.DataFrame(columns), stores_fractions
+
+
+def _with_times(text: pl.DataFrame, durations: pl.DataFrame) -> pl.DataFrame:
+    """fastexcel makes no text of the times in an ods file."""
+    times = durations.select((pl.datetime(1970, 1, 1) + pl.all()).dt.to_string("%T").name.keep())
+    return pl.DataFrame(list(map(pl.Series.fill_null, text, times)))
+
+
+def _note_long_times(data: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if LONG_TIME.search(archive.read("content.xml")):
+            note(
+                "Durations that are negative or past 24 hours are read as missing: save it as xlsx"
+            )
