@@ -19,8 +19,9 @@ DESCRIPTION = (
     "Inputs are float64, with NaN for a gap, or text. Booleans are 0 or 1, and dates are seconds "
     "since 1970 in UTC. A category must be spelt exactly as in training: any other is a gap. "
     "A classifier gives each row's label and, if it has them, probabilities in the order of "
-    "tercet.classes; a regressor gives each row's value. The metadata tercet.inputs and "
-    "tercet.outputs name them all."
+    "tercet.classes; a regressor gives each row's value. Where an output `abstained` is true, a "
+    "vote found no majority, and the label is void. The metadata tercet.inputs and tercet.outputs "
+    "name them all."
 )
 
 
@@ -29,8 +30,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
     A model fitted on an array of numbers takes one float64 matrix, `X`. One fitted on a frame takes
     a vector for each column, under its name: strings for text, and float64 for all else. The
-    outputs are `label` and perhaps `probabilities`, or `value`. What cannot be exported exactly
-    raises `NotExportableError`, a ValueError.
+    outputs are `label` and perhaps `probabilities` or `abstained`, or else `value`. What cannot be
+    exported exactly raises `NotExportableError`, a ValueError.
     """
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError(
@@ -60,31 +61,33 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 def _outputs(result: Choice | Value) -> dict[str, tuple[Value, Kind]]:
     if isinstance(result, Value):
         return {"value": (result.reshape(-1), Kind(np.float64, (ROWS,)))}
-    labels = _labels(result)
-    outputs = {"label": (look_up(labels, result.position.reshape(-1)), Kind(labels.dtype, (ROWS,)))}
+    labels, position, outputs = result.classes, result.position, {}
+    if result.abstains and _sort_of([result.abstain_label]) == _sort_of(labels):
+        labels, position = np.append(labels, result.abstain_label), result.predicted()[1]
+    elif result.abstains:  # a tensor has one type, and no None
+        outputs["abstained"] = result.abstains.reshape(-1), Kind(np.bool_, (ROWS,))
+    labels = _typed_labels(labels)
+    outputs = {
+        "label": (look_up(labels, position.reshape(-1)), Kind(labels.dtype, (ROWS,)))
+    } | outputs
     if result.probabilities:
         kind = Kind(np.float64, (ROWS, len(result.classes)))
         outputs["probabilities"] = result.probabilities, kind
     return outputs
 
 
-def _labels(choice: Choice) -> np.ndarray:
-    classes = choice.classes
-    is_text = all(isinstance(label, str) for label in classes)
-    if not is_text and classes.dtype.kind not in "biuf":
+def _typed_labels(labels: np.ndarray) -> np.ndarray:
+    if _sort_of(labels) == "text":
+        return text_array(labels.tolist(), "y")
+    if labels.dtype.kind not in "biuf":
         raise NotExportableError(
-            f"ONNX has no type for a label such as {classes[0]!r}: fit on text or numbers"
+            f"ONNX has no type for a label such as {labels[0]!r}: fit on text or numbers"
         )
-    for label in choice.abstention:
-        extra = np.array([label])
-        if _sort_of(extra) != ("U" if is_text else _sort_of(classes)):
-            raise NotExportableError(
-                f"abstain_label={label!r} is not of the labels' type, and an ONNX output has one "
-                "type: choose another with set_params(abstain_label=...)"
-            )
-        classes = np.concatenate([classes, extra])
-    return text_array(classes.tolist(), "y") if is_text else classes
+    return labels
 
 
-def _sort_of(labels: np.ndarray) -> str:
-    return "number" if labels.dtype.kind in "iuf" else labels.dtype.kind
+def _sort_of(labels: Any) -> str:
+    if all(isinstance(label, str) for label in labels):
+        return "text"
+    kind = np.asarray(labels).dtype.kind
+    return "number" if kind in "iuf" else kind

@@ -141,8 +141,6 @@ def majority(**options):
         (make_pipeline(tercet.Ridge()), "Pipeline"),
         (Shifted(), "Shifted"),
         (tercet.SVC(kernel=lambda a, b: a @ b.T), "callable kernel"),
-        (majority(), "abstain_label=None"),
-        (majority(abstain_label="unsure"), "abstain_label='unsure'"),
         (tercet.VotingClassifier([("a", majority(abstain_label=-1))]), "may abstain"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -150,6 +148,16 @@ def majority(**options):
 def test_refusals_name_the_cause(model, cause):
     with pytest.raises(NotExportableError, match=cause):
         tercet.to_onnx(model.fit(ROWS, Y))
+
+
+@pytest.mark.parametrize("abstain_label", [None, "unsure"])
+def test_an_abstention_of_another_type_than_the_labels_is_flagged(abstain_label):
+    model = majority(abstain_label=abstain_label).fit(ROWS, Y)
+    rows = np.random.default_rng(0).normal(size=(300, ROWS.shape[1]))
+    got = run(session_of(tercet.to_onnx(model)), rows)
+    assert list(got) == ["label", "abstained"] and 0 < got["abstained"].mean() < 1
+    labels = np.where(got["abstained"], abstain_label, got["label"].astype(object))
+    assert labels.tolist() == model.predict(rows).tolist()
 
 
 def test_other_refusals():

@@ -17,21 +17,26 @@ class Choice:
     """A classifier's answers. It has what its estimator has, and None for the rest."""
 
     classes: np.ndarray
-    position: Value  # of the predicted label, in `labels`
+    position: Value  # of the leading class
     probabilities: Value | None = None
     scores: Value | None = None  # `decision_function`
-    abstention: tuple[Any, ...] = ()  # a label that follows the classes
+    abstains: Value | None = None  # where `abstain_label` is predicted in place of that class
+    abstain_label: Any = None
 
-    @property
-    def labels(self) -> list[Any]:
-        return [*self.classes.tolist(), *self.abstention]
+    def predicted(self) -> tuple[list[Any], Value]:
+        """The labels that it can give, and each row's position among them."""
+        labels = self.classes.tolist()
+        if self.abstains is None:
+            return labels, self.position
+        return [*labels, self.abstain_label], where(self.abstains, len(labels), self.position)
 
     def vote(self, classes: np.ndarray) -> Value:
         """The predicted class, as a position in an ensemble's `classes`."""
-        if self.abstention and self.abstention[0] not in classes.tolist():
+        if self.abstains and self.abstain_label not in classes.tolist():
             raise NotExportableError("A member with voting='majority' may abstain from its vote")
-        positions = class_positions(np.array(self.labels, classes.dtype), classes)
-        return look_up(positions.astype(np.int64), self.position)
+        labels, position = self.predicted()
+        positions = class_positions(np.array(labels, classes.dtype), classes)
+        return look_up(positions.astype(np.int64), position)
 
     def ballot(self, classes: np.ndarray, weight: float = 1.0) -> Value:
         """Rows by `classes`: the weight for the predicted class, and 0 for the others."""

@@ -31,7 +31,6 @@ from tercet.io.onnx_graph.values import (
     ops,
     side_by_side,
     total,
-    where,
 )
 from tercet.linear.model import LinearModel
 from tercet.svm.svc import SVC
@@ -110,8 +109,7 @@ def _voting(model: Any, features: Features) -> Choice | Value:
     winner = (tally >= top - TIE).cast(np.int32).argmax()
     if model.voting == "hard":
         return Choice(classes, winner)
-    position = where(top > 0.5 + TIE, winner, len(classes))
-    return Choice(classes, position, abstention=(model.abstain_label,))
+    return Choice(classes, winner, abstains=top <= 0.5 + TIE, abstain_label=model.abstain_label)
 
 
 def _meta_features(member: Any, method: str, classes: np.ndarray | None) -> Value:
