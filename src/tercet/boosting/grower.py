@@ -82,8 +82,8 @@ def _release_slot(me: Member, index: int) -> None:
 
 
 @helper
-def _add_job(me: Member, built: int, subtracted: int) -> None:
-    """Gives `built` a free histogram, or else that of the node least likely to be split."""
+def _give_slot(me: Member, index: int) -> None:
+    """Gives a node a free histogram, or else that of the node least likely to be split."""
     chosen, least = 0, np.inf
     for slot in range(len(me.slot_owner)):
         owner = me.slot_owner[slot]
@@ -94,7 +94,14 @@ def _add_job(me: Member, built: int, subtracted: int) -> None:
             chosen, least = slot, me.splits[owner].gain
     if me.slot_owner[chosen] >= 0:
         _release_slot(me, me.slot_owner[chosen])
-    me.slot_owner[chosen], me.nodes[built].slot = built, chosen
+    me.slot_owner[chosen], me.nodes[index].slot = index, chosen
+
+
+@helper
+def _add_job(me: Member, built: int, subtracted: int) -> None:
+    # A node that will not be searched needs no histogram: its rows can leave its sibling's.
+    if subtracted < 0 or me.nodes[built].searchable or me.crew.shares_rows:
+        _give_slot(me, built)
     me.jobs[me.counters[N_JOBS], 0], me.jobs[me.counters[N_JOBS], 1] = built, subtracted
     me.counters[N_JOBS] += 1
 
@@ -147,19 +154,24 @@ def _run_jobs(fit: Shared, me: Member, output: int) -> None:
     """Builds the queued histograms, and finds the best split of each of their nodes."""
     crew, jobs, n_jobs = me.crew, me.jobs, me.counters[N_JOBS]
     for job in range(n_jobs):
-        build_histogram(fit, me, jobs[job, 0], output)
+        build_histogram(fit, me, jobs[job, 0], jobs[job, 1], output)
     if crew.shares_rows:
         reduce_histograms(fit, me)
     # Offers alternate between two halves, as a quick member may write while a slow one reads.
     first = me.counters[TURN] = crew.offers.shape[1] // 2 - me.counters[TURN]
     for job in range(n_jobs):
         built, subtracted = jobs[job, 0], jobs[job, 1]
-        histogram = me.histograms[me.nodes[built].slot]
+        slot = me.nodes[built].slot
         if built == 0:
-            _describe(fit, me, me.nodes[0], histogram[TOTAL], histogram[TOTAL + 1])
+            _describe(
+                fit, me, me.nodes[0], me.histograms[slot, TOTAL], me.histograms[slot, TOTAL + 1]
+            )
         search_node(fit, me, built, crew.offers[me.rank, first + 2 * job])
         if subtracted >= 0:
-            combine(me, me.histograms[me.nodes[subtracted].slot], True, histogram, True)
+            if slot >= 0:
+                combine(
+                    me, me.histograms[me.nodes[subtracted].slot], True, me.histograms[slot], True
+                )
             search_node(fit, me, subtracted, crew.offers[me.rank, first + 2 * job + 1])
     barrier(crew.signals, me.rank)
     for place in range(2 * n_jobs):

@@ -16,6 +16,7 @@ from tercet.boosting.state import (
     OWN_TOTAL,
     PANEL,
     PASS,
+    SIGN,
     TOTAL,
     Member,
     Shared,
@@ -41,10 +42,18 @@ def _add_to(histogram: np.ndarray, at: int, cells: Any) -> None:
 
 
 @inline
-def _cell(fit: Shared, slopes: np.ndarray, row: int, scale: Any) -> Any:
-    shift, rounder = _pair(0, fit.rows.count_bits), simd.splat(ROUNDER, 2)
+def _units(fit: Shared, me: Member) -> tuple[Any, Any]:
+    """For `_cell`: the scale and the bias, which give the cells the sign of this pass."""
+    shift, sign = _pair(0, fit.rows.count_bits), me.counters[SIGN]
     # The row counts 1, and one more unit of Hessian keeps every sum positive.
-    bias = (simd.reinterpret(rounder, np.int64) << shift) - _pair(0, (1 << fit.rows.count_bits) + 1)
+    extra = _pair(0, sign * ((1 << fit.rows.count_bits) + 1))
+    bias = (simd.reinterpret(simd.splat(ROUNDER, 2), np.int64) << shift) - extra
+    return _pair(sign * me.units[0].gradient, sign * me.units[0].hessian), bias
+
+
+@inline
+def _cell(fit: Shared, slopes: np.ndarray, row: int, scale: Any, bias: Any) -> Any:
+    shift, rounder = _pair(0, fit.rows.count_bits), simd.splat(ROUNDER, 2)
     exact = simd.convert(simd.load(slopes, 2 * row, 2), np.float64)
     cell = (simd.reinterpret(simd.multiply_add(exact, scale, rounder), np.int64) << shift) - bias
     return cell * np.int64(fit.rows.repeats[row]) if len(fit.rows.repeats) else cell
@@ -80,14 +89,15 @@ def _add_rows(
     """
     rows, by_row, stride = me.chunk_rows, me.by_row[byte:], me.counters[N_DENSE]
     starts = me.group_start[me.n_sparse_groups + byte // GROUP :]
-    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    (scale, bias), total = _units(fit, me), simd.splat(0, 2)
     first_starts = simd.load(starts, 0, 2)
     for i in range(count):
         row, later = rows[i], rows[i + AHEAD]
         simd.prefetch(by_row, later * stride)
         simd.prefetch(slopes, 2 * later)
         # One load for eight bins: a load between each two stores costs a fifth more.
-        bins, cell = simd.load_as(by_row, row * stride, np.int64), _cell(fit, slopes, row, scale)
+        bins = simd.load_as(by_row, row * stride, np.int64)
+        cell = _cell(fit, slopes, row, scale, bias)
         total += cell
         _add_panel(histogram, first_starts, bins, cell, PANEL if is_wide else width)
         if is_wide:
@@ -137,10 +147,10 @@ def _add_dense(
 def _add_sparse(
     fit: Shared, me: Member, slopes: np.ndarray, histogram: np.ndarray, count: int
 ) -> Any:
-    scale, total = _pair(me.units[0].gradient, me.units[0].hessian), simd.splat(0, 2)
+    (scale, bias), total = _units(fit, me), simd.splat(0, 2)
     rows, starts, places = me.chunk_rows, me.entry_start, me.entry_cell
     for i in range(count):
-        row, cell = rows[i], _cell(fit, slopes, rows[i], scale)
+        row, cell = rows[i], _cell(fit, slopes, rows[i], scale, bias)
         total += cell
         if me.n_sparse_groups:
             simd.prefetch(places, starts[rows[i + AHEAD]])
@@ -168,15 +178,23 @@ def _fill_default_bins(fit: Shared, me: Member, histogram: np.ndarray, total: An
             feature = me.lane_feature[GROUP * group + lane]
             if feature >= 0:
                 at = start + LINE * fit.features.default_bin[feature] + cell_of_lane(lane)
-                simd.store(histogram, at, total - simd.load(me.sorted_lines, cell_of_lane(lane), 2))
+                _add_to(histogram, at, total - simd.load(me.sorted_lines, cell_of_lane(lane), 2))
 
 
 @helper
-def build_histogram(fit: Shared, me: Member, index: int, output: int) -> None:
-    """From this member's rows of the node that are in the bag. Labels those rows too."""
-    node, histogram, total = me.nodes[index], me.histograms[me.nodes[index].slot], simd.splat(0, 2)
-    for at in range(me.group_start[me.counters[N_GROUPS]]):
-        histogram[at] = 0
+def build_histogram(fit: Shared, me: Member, index: int, sibling: int, output: int) -> None:
+    """From this member's rows of the node that are in the bag. Labels those rows too.
+
+    If the node has no slot, its rows are instead taken out of its sibling's histogram.
+    """
+    node, total = me.nodes[index], simd.splat(0, 2)
+    owner = node if node.slot >= 0 else me.nodes[sibling]
+    histogram, me.counters[SIGN] = me.histograms[owner.slot], 1 if node.slot >= 0 else -1
+    if node.slot >= 0:
+        for at in range(me.group_start[me.counters[N_GROUPS]]):
+            histogram[at] = 0
+    else:
+        total = _pair(owner.gradient + node.gradient, owner.weight + node.weight)
     pair, stop, slopes = node.first_word, node.first_word + node.n_words, fit.slopes[output]
     while pair < stop:
         pair, count = list_rows(fit, me, pair, stop, IN_BAG)

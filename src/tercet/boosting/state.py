@@ -194,7 +194,7 @@ class Member(Struct):
     node_at: np.ndarray  # per position
     open_gains: np.ndarray  # per position
     slot_owner: np.ndarray
-    jobs: np.ndarray  # (node to build, sibling to get by subtraction or -1)
+    jobs: np.ndarray  # (node whose rows to add up, sibling that holds the parent's sums or -1)
     stretch_sums: np.ndarray
     stretch_bounds: np.ndarray
     sorted_lines: np.ndarray
@@ -207,4 +207,4 @@ class Member(Struct):
 
 
 # Positions in `Member.counters`.
-N_GROUPS, N_DENSE, N_CANDIDATES, N_NODES, N_JOBS, N_PAIRS, TURN = range(7)
+N_GROUPS, N_DENSE, N_CANDIDATES, N_NODES, N_JOBS, N_PAIRS, TURN, SIGN = range(8)
