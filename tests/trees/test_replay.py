@@ -9,7 +9,7 @@ from scipy import sparse
 from tercet import DecisionTreeClassifier, GradientBoostingClassifier, GradientBoostingRegressor
 from tercet.trees.joining import join
 from tercet.trees.predict import add_scores
-from tercet.trees.replay import can_replay
+from tercet.trees.script import can_replay
 from tercet.trees.walking.walk import add_predictions
 
 pytestmark = pytest.mark.kernels

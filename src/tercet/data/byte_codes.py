@@ -4,6 +4,7 @@ Bin 0 is a gap. An ordered value's bin is 1 plus the number of edges below it. A
 comes from a table. A set of bins is 32 bytes: see `add_to_set`.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,27 +35,27 @@ class Coder(Struct):
 
 def make_coder(features: Sequence[int], rules: Sequence[np.ndarray]) -> Coder:
     """A rule is a float64 array of ascending edges, or a uint8 array with each level's bin."""
-    starts, counts, tables, n_places, n_levels = [], [], [NO_LEVELS], 0, 0
-    for rule in rules:
-        is_table = rule.itemsize == 1
-        starts.append(n_levels if is_table else n_places)
-        counts.append(-1 if is_table else len(rule))
-        if is_table:
-            tables.append(rule)
-            n_levels += len(rule)
-        else:
-            n_places += FAN * (len(rule) // FAN + 2)
-    edges, rough = np.full(n_places, np.inf), aligned_zeros(n_places, np.float32)
-    for rule, start, count in zip(rules, starts, counts, strict=True):
-        if count > 0:
-            edges[start : start + count] = rule
-        if count > SOME_EDGES:
-            summary = start + FAN * (count // FAN + 1)
-            edges[summary : summary + count // FAN] = rule[FAN - 1 :: FAN]
+    is_table = np.array([rule.itemsize == 1 for rule in rules], bool)
+    lengths = np.array(list(map(len, rules)), np.int64)
+    counts, table_sizes = lengths * ~is_table, lengths * is_table
+    sizes = FAN * (counts // FAN + 2) * ~is_table
+    starts, edges = sizes.cumsum() - sizes, np.full(sizes.sum(), np.inf)
+    flat = np.concatenate([[], *itertools.compress(rules, (~is_table).tolist())])
+    edges[np.arange(len(flat)) + (starts - counts.cumsum() + counts).repeat(counts)] = flat
+    for column in (counts > SOME_EDGES).nonzero()[0].tolist():
+        ends = rules[column][FAN - 1 :: FAN]
+        edges[starts[column] + FAN * (len(ends) + 1) :][: len(ends)] = ends
+    rough = aligned_zeros(len(edges), np.float32)
     with np.errstate(over="ignore"):
         rough[:] = edges
-    listed, start_of, n_edges = np.array([features, starts, counts], np.int64)
-    return Coder(listed, start_of, n_edges, edges, rough, np.concatenate(tables))
+    return Coder(
+        np.array(features, np.int64),
+        starts + (table_sizes.cumsum() - table_sizes - starts) * is_table,
+        counts - is_table,
+        edges,
+        rough,
+        np.concatenate([NO_LEVELS, *itertools.compress(rules, is_table.tolist())]),
+    )
 
 
 @inline
@@ -100,6 +101,15 @@ def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: 
         # Edges that float32 cannot tell from the value. A gap is above none.
         while edges[start + simd.maximum(np.int64(out[i]) - 1, 0)] < values[i]:
             out[i] += 1
+
+
+@helper
+def code_value(coder: Coder, column: int, value: float) -> int:
+    """The bin of one value of an ordered feature."""
+    start, code = coder.start[column], simd.convert(value == value, np.int64)
+    for fan in range(start, start + coder.n_edges[column], FAN):
+        code += simd.count_true(simd.load(coder.edges, fan, FAN) < value)
+    return code
 
 
 @inline

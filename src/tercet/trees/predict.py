@@ -9,11 +9,12 @@ from tercet.data.table import Table
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import parallel_ranges
 from tercet.trees.forest import Forest
-from tercet.trees.replay import TILE, Script, can_replay, replay, write_script
+from tercet.trees.replay import TILE, replay
+from tercet.trees.script import Script, can_replay, write_script
 from tercet.trees.walking.walk import add_predictions
 
 # Below this, writing the script costs more than it saves.
-FIRST_BATCH_ROWS, ROWS_PER_FEATURE = 512, 20
+FIRST_BATCH_ROWS = 512
 LATER_BATCH_ROWS = 32
 STEPS_PER_TASK = 1 << 24
 
@@ -33,12 +34,7 @@ def add_scores(
 
     `scan` is for a table that has not yet been checked for infinity.
     """
-    is_batch = table.n_rows >= FIRST_BATCH_ROWS
-    if (
-        is_batch
-        and forest not in _scripts
-        and table.n_rows >= ROWS_PER_FEATURE * len(forest.used_features)
-    ):
+    if table.n_rows >= FIRST_BATCH_ROWS and forest not in _scripts:
         _scripts[forest] = write_script(forest, table.schema) if can_replay(forest) else None
     script = _scripts.get(forest) if table.n_rows >= LATER_BATCH_ROWS else None
     trees = first_tree, forest.n_trees if last_tree is None else last_tree
