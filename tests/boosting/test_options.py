@@ -261,3 +261,10 @@ def test_a_warm_start_takes_new_rows_with_other_levels():
 def test_the_search_for_rounds_ends_on_separable_classes():
     x = np.arange(60.0)[:, None] % 2
     assert GradientBoostingClassifier(random_state=0).fit(x, x[:, 0]).n_iter_ < MOST_ROUNDS / 4
+
+
+def test_the_search_for_rounds_skips_folds_that_lack_a_class():
+    X, y = np.random.default_rng(0).normal(size=(300, 4)), np.arange(300) < 3
+    X[y] += 3
+    model = GradientBoostingClassifier(scoring="roc_auc", random_state=0).fit(X, y)
+    assert metrics.roc_auc_score(y, model.decision_function(X)) > 0.9

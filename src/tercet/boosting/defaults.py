@@ -5,6 +5,7 @@ from typing import Any
 
 MOST_ROUNDS = 10_000
 PLAIN_ROUNDS = 100
+FEWEST_ROWS_TO_SEARCH = 30
 
 
 def plain_settings(n_rows: int) -> dict[str, Any]:

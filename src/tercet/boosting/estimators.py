@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tercet.boosting.constraints import PATH_LIMITS
-from tercet.boosting.fitting import AUTO, Boosting
+from tercet.boosting.fitting import Boosting
 from tercet.boosting.losses import Loss, classification_loss, regression_loss
 from tercet.boosting.other_names import INSTEAD
+from tercet.boosting.settings import AUTO
 from tercet.core import rules
 from tercet.core.estimator import Classifier, Regressor
 from tercet.core.metrics import METRIC
