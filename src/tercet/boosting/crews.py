@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tercet.boosting import gradients
-from tercet.boosting.layout import group_starts, list_entries
+from tercet.boosting.entries import list_entries
+from tercet.boosting.layout import group_starts
 from tercet.boosting.state import (
     CHUNK,
     GROUP,
@@ -20,7 +21,7 @@ from tercet.boosting.state import (
     Member,
     Shared,
 )
-from tercet.data.binned import WORD, Binned
+from tercet.data.binned import WORD
 from tercet.runtime.structs import aligned_zeros
 
 BY_OUTPUT, BY_ROWS, BY_FEATURES = "output", "rows", "features"
@@ -30,9 +31,8 @@ VALIDATION_COST = 0.4  # of a validation row, against a training row
 
 def choose_division(n_rows: int, n_dense: int, n_cells: int, n_outputs: int, size: int) -> str:
     is_balanced = n_outputs % size == 0 or n_outputs > 4 * size
-    if size == 1 or (
-        is_balanced and size * n_rows * (n_dense + 16) < POOL_BYTES
-    ):  # each copies all rows
+    copies_fit = size * n_rows * (n_dense + 16) < POOL_BYTES  # each thread holds all the rows
+    if size == 1 or (is_balanced and copies_fit):
         return BY_OUTPUT
     # Sharing rows spares each thread the others' partitioning, but histograms must be merged.
     return BY_ROWS if n_rows > 16 * n_cells + 20_000 else BY_FEATURES
@@ -45,10 +45,11 @@ def histogram_length(features: Features, listed: np.ndarray, step: int = 1) -> i
 
 
 def _block_bounds(fit: Shared, size: int) -> np.ndarray:
-    costs = np.diff(fit.rows.block_start).astype(float)
+    starts = fit.rows.block_start
+    costs = (starts[1:] - starts[:-1]).astype(float)
     costs[fit.rows.n_training_blocks :] *= VALIDATION_COST
-    middles = np.cumsum(costs) - costs / 2
-    return np.searchsorted(middles, np.linspace(0, costs.sum(), size + 1))
+    ends = costs.cumsum()
+    return (ends - costs / 2).searchsorted(np.arange(size + 1) * ends[-1] / size)
 
 
 def _form_crew(fit: Shared, size: int, shares_rows: bool, length: int) -> Crew:
@@ -62,13 +63,11 @@ def _form_crew(fit: Shared, size: int, shares_rows: bool, length: int) -> Crew:
     )
 
 
-def assign_members(
-    fit: Shared, binned: Binned, listed: np.ndarray, division: str, size: int
-) -> list[Member]:
+def assign_members(fit: Shared, listed: np.ndarray, division: str, size: int) -> list[Member]:
     features, bounds, starts = fit.features, _block_bounds(fit, size), fit.rows.block_start
     step = size if division == BY_FEATURES else 1
     length = histogram_length(features, listed[::step], step)
-    entries = [list_entries(binned, features, listed[part::step]) for part in range(step)]
+    entries = [list_entries(fit.rows, features, listed[part::step].copy()) for part in range(step)]
     alone = division == BY_OUTPUT
     crews = [
         _form_crew(fit, 1 if alone else size, division == BY_ROWS, length)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,13 @@ from tercet.boosting.constraints import interaction_sets
 from tercet.boosting.crews import BY_ROWS, assign_members, choose_division, histogram_length
 from tercet.boosting.inputs import Inputs
 from tercet.boosting.layout import count_repeats, describe_features, lay_out_rows
-from tercet.boosting.line_search import choose_delta, search_leaves
 from tercet.boosting.losses import Loss
 from tercet.boosting.recipe import Recipe
 from tercet.boosting.rounds import REDUCE_SUMS, run_trees
-from tercet.boosting.state import FINISHED_NODE, SPLIT, Features, Member, Settings, Shared
+from tercet.boosting.state import FINISHED_NODE, SPLIT, Features, Member, Rows, Settings, Shared
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce, summed
-from tercet.runtime.callback import address_of, callback_to
+from tercet.runtime.callback import callback_to
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.team import Team, team_of
 
@@ -25,9 +25,8 @@ NODES_PER_CALL = 1 << 13
 NODES_PER_REDUCE = 8
 # Cells per worker, past which a node expanded in vain costs more than the round trips it saves.
 LARGE_SHARD = 1 << 25
-LEAST_SHARED_WORK = (
-    6000  # row and bin visits per split, below which a barrier costs more than it saves
-)
+# Row and bin visits per split, below which a barrier costs more than it saves.
+LEAST_SHARED_WORK = 6000
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Engine:
                 "The gradients overflowed: scale y and the weights nearer 1, or lower learning_rate"
             )
         sizes = fit.tree_sizes[: last - first].copy()
-        used = np.flatnonzero(np.arange(fit.trees.shape[1]) < sizes[:, None])
+        used = (np.arange(fit.trees.shape[1]) < sizes[:, None]).ravel().nonzero()[0]
         return Trees(sizes, fit.trees.take(used), fit.splits.take(used))
 
 
@@ -90,6 +89,32 @@ def _settings(
     )
 
 
+def _nodes_per_reduce(settings: Settings, n_cells: int, reduce: Reduce) -> int:
+    if not reduce:
+        return 1
+    if n_cells > LARGE_SHARD * summed(1, reduce)[0]:
+        return 2
+    return min(NODES_PER_REDUCE, max(2, (settings.max_leaves + 1) // 8))
+
+
+def _buffers(rows: Rows, settings: Settings, n_outputs: int, is_classic: bool) -> dict[str, Any]:
+    n_rows, n_nodes = len(rows.weights), 2 * settings.max_leaves
+    n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
+    return {
+        "scores": aligned_zeros((n_outputs, n_rows), np.float64),
+        "slopes": aligned_zeros((n_outputs, n_rows, 2), np.float32),
+        "bag": rows.training.copy(),
+        "block_sums": np.zeros((3 * n_outputs + 1, len(rows.block_start) - 1)),
+        "losses": np.zeros((n_trees // n_outputs + 1, 2)),
+        "trees": np.empty((n_trees, n_nodes), FINISHED_NODE),
+        "splits": np.empty((n_trees, n_nodes), SPLIT),
+        "tree_sizes": np.zeros(n_trees, np.int64),
+        "leaf_of_row": np.zeros((n_outputs * settings.searches_leaves, n_rows), np.int32),
+        "leaf_values": np.zeros((n_outputs, n_nodes)),
+        "hessians": np.zeros((n_outputs * is_classic, n_rows), np.float32),
+    }
+
+
 @contextlib.contextmanager
 def start_engine(
     inputs: Inputs, parts: list[Dataset], n_outputs: int, loss: Loss, recipe: Recipe, reduce: Reduce
@@ -101,18 +126,11 @@ def start_engine(
     settings = _settings(recipe, loss, inputs, features, counted[1])
     if reduce and (settings.searches_leaves or loss.function):
         raise ValueError("Line-searched leaves and a user's loss need all rows on one machine")
-    n_rows, n_nodes, length = (
-        len(rows.weights),
-        2 * settings.max_leaves,
-        histogram_length(features, listed),
-    )
-    n_trees = n_outputs * max(1, NODES_PER_CALL // (n_nodes * n_outputs))
-    batch = min(NODES_PER_REDUCE, max(2, (settings.max_leaves + 1) // 8)) if reduce else 1
-    if reduce and counted[1] * len(features.usable) > LARGE_SHARD * summed(1, reduce)[0]:
-        batch = 2
+    batch = _nodes_per_reduce(settings, counted[1] * len(features.usable), reduce)
+    n_rows, length = len(rows.weights), histogram_length(features, listed)
     sums, outbox = (
         np.zeros(3 * n_outputs + 2),
-        np.zeros((2 * batch if reduce else 0, length), np.int64),
+        np.zeros((2 * batch * bool(reduce), length), np.int64),
     )
 
     def exchange(request: int) -> None:
@@ -121,36 +139,19 @@ def start_engine(
 
     work = n_rows * len(features.usable) // 10 + length
     n_jobs = recipe.n_jobs if work > LEAST_SHARED_WORK or n_outputs > 1 else 1
-    with team_of(n_jobs) as team, callback_to(exchange) as address:
+    reducing = callback_to(exchange) if reduce else contextlib.nullcontext(0)
+    with team_of(n_jobs) as team, reducing as address:
         fit = Shared(
             features=features,
             rows=rows,
             settings=settings,
             signals=team.signals,
-            scores=aligned_zeros((n_outputs, n_rows), np.float64),
-            slopes=aligned_zeros((n_outputs, n_rows, 2), np.float32),
-            bag=rows.training.copy(),
-            block_sums=np.zeros((3 * n_outputs + 1, len(rows.block_start) - 1)),
             sums=sums,
-            losses=np.zeros((n_trees // n_outputs + 1, 2)),
-            trees=aligned_zeros((n_trees, n_nodes), FINISHED_NODE),
-            splits=aligned_zeros((n_trees, n_nodes), SPLIT),
-            tree_sizes=np.zeros(n_trees, np.int64),
-            leaf_of_row=np.zeros((n_outputs * settings.searches_leaves, n_rows), np.int32),
-            leaf_values=np.zeros((n_outputs, n_nodes)),
-            hessians=np.zeros((n_outputs * (recipe.method == "gradient"), n_rows), np.float32),
-            line_search=np.zeros(2, np.int64),
             batch=batch,
             outbox=outbox,
-            reduce=address if reduce else 0,
+            reduce=address,
+            **_buffers(rows, settings, n_outputs, recipe.method == "gradient"),
         )
-        division = (
-            BY_ROWS
-            if reduce
-            else choose_division(n_rows, len(features.dense), length // 2, n_outputs, team.size)
-        )
-        members = assign_members(fit, inputs.binned, listed, division, team.size)
-        if settings.searches_leaves:
-            fit.line_search[0] = address_of(choose_delta, fit, members[0])
-            fit.line_search[1] = address_of(search_leaves, fit, members[0], 0, 0)
+        division = choose_division(n_rows, len(features.dense), length // 2, n_outputs, team.size)
+        members = assign_members(fit, listed, BY_ROWS if reduce else division, team.size)
         yield Engine(fit, members, team)

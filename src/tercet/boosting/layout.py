@@ -11,16 +11,7 @@ from scipy import sparse
 from tercet.boosting.constraints import interaction_sets, monotonic_signs
 from tercet.boosting.inputs import Inputs
 from tercet.boosting.recipe import Recipe
-from tercet.boosting.state import (
-    BLOCK,
-    ENTRY_RUN,
-    GROUP,
-    LINE,
-    UNREAD,
-    Features,
-    Rows,
-    cell_of_lane,
-)
+from tercet.boosting.state import BLOCK, GROUP, LINE, Features, Rows
 from tercet.data.binned import Binned, padded
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce, summed
@@ -32,6 +23,7 @@ ENTRY_COST, LIST_COST = 2.0, 12
 FULL_COUNT = 1 << 22
 MAX_COUNT_BITS = 31
 NO_REPEATS = np.zeros(0, np.float32)
+NOTHING_LISTED = sparse.csc_array((0, 0), dtype=np.uint8)
 
 
 def describe_features(inputs: Inputs, recipe: Recipe) -> tuple[Features, np.ndarray]:
@@ -40,8 +32,9 @@ def describe_features(inputs: Inputs, recipe: Recipe) -> tuple[Features, np.ndar
     column = schema.column_of_feature[inputs.source]
     monotonic = monotonic_signs(recipe.monotonic_cst, schema)[column]
     # A date's month or weekday would undo a constraint on the date.
-    is_later_part = np.diff(column, prepend=-1) == 0
-    usable = np.flatnonzero((bins.density > 0) & ~(is_later_part & (monotonic != 0)))
+    is_usable = bins.density > 0
+    is_usable[1:] &= (column[1:] != column[:-1]) | (monotonic[1:] == 0)
+    usable = is_usable.nonzero()[0]
     ordered = usable[np.lexsort((inputs.is_category[usable], -bins.n_bins[usable]))]
     saving = 1 - ENTRY_COST * bins.density[ordered]
     must_list = (inputs.binned.column_of[ordered] < 0).any()
@@ -62,43 +55,7 @@ def describe_features(inputs: Inputs, recipe: Recipe) -> tuple[Features, np.ndar
 
 def group_starts(n_bins: np.ndarray) -> np.ndarray:
     """Where each group begins in a histogram, then its end, for features in falling order."""
-    return LINE * np.cumsum(np.r_[1, n_bins[::GROUP]])
-
-
-def list_entries(
-    binned: Binned, features: Features, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """As CSR: the cells that each row adds to, for these sparse features in the first groups."""
-    if not len(chosen):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint32)
-    lanes = np.arange(len(chosen))
-    first_cell = group_starts(features.n_bins[chosen])[lanes // GROUP] + cell_of_lane(lanes % GROUP)
-    default, column_of = features.default_bin[chosen].astype(np.uint8), binned.column_of[chosen]
-    whole, listed = np.flatnonzero(column_of >= 0), np.flatnonzero(column_of < 0)
-    rows = [np.flatnonzero(binned.columns[column_of[i]] != default[i]) for i in whole]
-    codes = [binned.columns[column_of[i]][found] for i, found in zip(whole, rows, strict=True)]
-    counts, order = np.array([len(found) for found in rows], np.int64), np.r_[whole, listed]
-    if len(listed):
-        assert binned.listed is not None
-        part = binned.listed[:, chosen[listed]]
-        counts = np.r_[counts, np.diff(part.indptr)]
-        rows.append(part.indices)
-        codes.append(part.data ^ np.repeat(default[listed], np.diff(part.indptr)))
-    cells = np.repeat(first_cell[order].astype(np.uint32), counts) + np.uint32(
-        LINE
-    ) * np.concatenate(codes)
-    by_row = sparse.csc_array(
-        (cells, np.concatenate(rows), np.cumsum(np.r_[0, counts])),
-        (binned.columns.shape[1], len(chosen)),
-    ).tocsr()
-    starts = np.cumsum(
-        np.r_[0, -(-np.diff(by_row.indptr) // ENTRY_RUN) * ENTRY_RUN], dtype=np.int64
-    )
-    entries = np.full(starts[-1], UNREAD, np.uint32)
-    entries[::2] += 2
-    shifts = np.repeat(starts[:-1] - by_row.indptr[:-1], np.diff(by_row.indptr))
-    entries[np.arange(by_row.nnz) + shifts] = by_row.data
-    return starts, entries
+    return LINE * np.concatenate([[1], n_bins[::GROUP]]).cumsum()
 
 
 def per_row(parts: list[np.ndarray], dtype: type) -> np.ndarray:
@@ -141,21 +98,12 @@ def lay_out_rows(
         raise ValueError(
             f"Boosting takes fewer than 2^{MAX_COUNT_BITS} rows, and these are {total}"
         )
-    weights, counts = (
-        per_row(
-            [
-                np.ones(part.n_rows, bool) if part.weights is None else part.weights
-                for part in parts
-            ],
-            np.float32,
-        ),
-        NO_REPEATS,
-    )
+    weights, counts = per_row([part.row_weights() for part in parts], np.float32), NO_REPEATS
     if repeats is not None:
         counts = per_row([repeats, *(np.ones(part.n_rows) for part in parts[1:])], np.float32)
         weights[: len(repeats)] = parts[0].row_weights() / repeats
-    listed = sparse.csc_array((0, 0), dtype=np.uint8) if binned.listed is None else binned.listed
-    training_starts = np.arange(0, n_training, BLOCK)
+    listed = NOTHING_LISTED if binned.listed is None else binned.listed
+    training_starts = range(0, n_training, BLOCK)
     return Rows(
         columns=binned.columns,
         column_of=binned.column_of,
@@ -168,7 +116,7 @@ def lay_out_rows(
         repeats=counts,
         present=_row_masks(parts, 2),
         training=_row_masks(parts, 1),
-        block_start=np.r_[training_starts, np.arange(n_training, n_padded, BLOCK), n_padded],
+        block_start=np.array([*training_starts, *range(n_training, n_padded, BLOCK), n_padded]),
         n_training_blocks=len(training_starts),
         count_bits=max(12, total.bit_length()),
     )

@@ -11,7 +11,8 @@ from tercet.boosting.gradients import HUBER, QUANTILE
 from tercet.boosting.state import Member, Shared
 from tercet.data.binned import WORD
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.compiler import helper, inline
+from tercet.runtime.demand import on_demand
 from tercet.runtime.random import scramble
 from tercet.runtime.team import barrier
 
@@ -62,7 +63,7 @@ def _repeats(fit: Shared, row: int) -> float:
     return float(fit.rows.repeats[row]) if len(fit.rows.repeats) else 1.0
 
 
-@kernel
+@on_demand
 def choose_delta(fit: Shared, me: Member) -> None:
     """Huber's delta: a quantile of the residuals' sizes, over evenly spaced rows."""
     pairs, count, largest, rows = me.pairs[0], 0, 0.0, fit.rows
@@ -164,7 +165,7 @@ def _restore_order(fit: Shared, me: Member, values: np.ndarray, size: int) -> No
         values[position] = simd.minimum(simd.maximum(values[position], node.lowest), node.highest)
 
 
-@kernel
+@on_demand
 def search_leaves(fit: Shared, me: Member, output: int, size: int) -> None:
     """Fills `leaf_values[output]` by position. Each member takes an equal share of the rows."""
     signals, values = me.crew.signals, fit.leaf_values[output]

@@ -5,9 +5,10 @@ import numpy as np
 from tercet.boosting.gains import row_count
 from tercet.boosting.gradients import prepare_round
 from tercet.boosting.grower import grow_tree
+from tercet.boosting.line_search import choose_delta, search_leaves
 from tercet.boosting.state import N_NODES, Member, Shared
 from tercet.runtime import simd
-from tercet.runtime.callback import call_back, call_kernel
+from tercet.runtime.callback import call_back
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.team import barrier
 
@@ -81,7 +82,7 @@ def _add_up_blocks(fit: Shared, place: int) -> None:
 def _open_round(member: int, fit: Shared, me: Member, round_number: int, place: int) -> None:
     if fit.settings.huber_quantile:
         if member == 0:
-            call_kernel(fit.line_search[0], fit, me)
+            choose_delta(fit, me)
         barrier(fit.signals, member)
     prepare_round(fit, me, round_number)
     barrier(fit.signals, member)
@@ -104,7 +105,7 @@ def run_trees(member: int, fit: Shared, me: Member, first: int, last: int, opens
             size = grow_tree(fit, me, own, output)
             if fit.settings.searches_leaves:
                 _answer_rows(fit, me, output, False)
-                call_kernel(fit.line_search[1], fit, me, output, size)
+                search_leaves(fit, me, output, size)
             if me.rank == 0:
                 _write_tree(fit, me, output, own - first, size)
             _answer_rows(fit, me, output, True)

@@ -131,9 +131,8 @@ class Shared(Struct):
     slopes: np.ndarray  # outputs by rows by (gradient, Hessian)
     bag: np.ndarray  # bit masks: the rows that this round trains on
     block_sums: np.ndarray
-    sums: (
-        np.ndarray
-    )  # per output |gradient|, Hessian and gradient^2, then training and validation loss
+    # Per output: |gradient|, Hessian and gradient^2. Then the training and the validation loss.
+    sums: np.ndarray
     losses: np.ndarray  # per round of one call
     trees: np.ndarray  # FINISHED_NODE, per tree of one call
     splits: np.ndarray  # SPLIT, beside `trees`
@@ -142,7 +141,6 @@ class Shared(Struct):
     leaf_of_row: np.ndarray
     leaf_values: np.ndarray
     hessians: np.ndarray
-    line_search: np.ndarray  # addresses of `choose_delta` and `search_leaves`, where needed
     batch: int  # nodes to expand for each reduce step
     outbox: np.ndarray  # histograms on their way to other workers
     reduce: int  # address of the callback, or 0 on one machine

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from tercet.data.bins import Bins
-from tercet.data.byte_codes import LANES, Coder, code_values
+from tercet.data.byte_codes import Coder, code_value, code_values
 from tercet.data.cells import Cells, read_feature
 from tercet.data.table import Table
 from tercet.runtime.compiler import kernel
-from tercet.runtime.structs import aligned_zeros
+from tercet.runtime.structs import Struct, aligned_zeros
 from tercet.runtime.threads import parallel_ranges
 
 WORD = 64  # rows to a bit mask; columns are padded to whole words
@@ -58,34 +58,49 @@ def _bin_rows(
             code_values(coder, feature, values, count, columns[feature][first:])
 
 
+class _Entries(Struct):
+    """A CSC matrix, with room for its listed bins."""
+
+    start: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray
+    listed: np.ndarray  # per entry: as in `Binned.listed`, and 0 in a whole column
+
+
 @kernel
-def _bin_entries(coder: Coder, starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    for feature in range(len(starts) - 1):
-        first = starts[feature]
-        code_values(coder, feature, values[first:], starts[feature + 1] - first, out[first:])
+def _bin_zeros(coder: Coder, out: np.ndarray) -> None:
+    for feature in range(len(out)):
+        out[feature] = code_value(coder, feature, 0.0)
 
 
-def _entry_bins(bins: Bins, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    out = np.empty(len(values) + LANES, np.uint8)
-    _bin_entries(bins.coder, starts.astype(np.int64), np.append(values, np.zeros(LANES)), out)
-    return out[: len(values)]
+@kernel
+def _bin_entries(
+    coder: Coder, entries: _Entries, zeros: np.ndarray, column_of: np.ndarray, columns: np.ndarray
+) -> None:
+    for feature in range(len(zeros)):
+        for entry in range(entries.start[feature], entries.start[feature + 1]):
+            code = code_value(coder, feature, entries.values[entry])
+            if column_of[feature] >= 0:
+                columns[column_of[feature], entries.rows[entry]] = code
+            else:
+                entries.listed[entry] = code ^ zeros[feature]
 
 
 def _bin_sparse(table: Table, bins: Bins, may_list: bool) -> Binned:
-    csc, n_features = table.csc, table.n_features
-    codes = _entry_bins(bins, csc.indptr, csc.data)
-    zero_bins = _entry_bins(bins, np.arange(n_features + 1), np.zeros(n_features))
+    csc, zero_bins = table.csc, np.empty(table.n_features, np.uint8)
+    _bin_zeros(bins.coder, zero_bins)
     whole = (bins.density > LISTED_DENSITY) | (zero_bins != bins.default) | (not may_list)
-    column_of = np.where(whole, np.cumsum(whole) - 1, -1)
+    column_of = np.where(whole, whole.cumsum() - 1, -1)
     columns = aligned_zeros((int(whole.sum()), padded(table.n_rows)), np.uint8)
     columns[:] = zero_bins[whole, None]
-    features = np.repeat(np.arange(n_features, dtype=np.int32), np.diff(csc.indptr))
-    chosen = whole[features]
-    columns[column_of[features[chosen]], csc.indices[chosen]] = codes[chosen]
-    offsets = np.where(chosen, np.uint8(0), codes ^ zero_bins[features])
-    listed = sparse.csc_array((offsets, csc.indices, csc.indptr), csc.shape, copy=True)
+    rows, offsets = csc.indices.astype(np.int32), np.zeros(csc.nnz, np.uint8)
+    entries = _Entries(csc.indptr.astype(np.int64), rows, csc.data, offsets)
+    _bin_entries(bins.coder, entries, zero_bins, column_of, columns)
+    if whole.all():
+        return Binned(table.n_rows, column_of, columns, None)
+    listed = sparse.csc_array((offsets, rows, csc.indptr.copy()), csc.shape)
     listed.eliminate_zeros()
-    return Binned(table.n_rows, column_of, columns, listed if may_list else None)
+    return Binned(table.n_rows, column_of, columns, listed)
 
 
 def apply_bins(
