@@ -5,10 +5,13 @@ A family's module defines cases and calls `main`. Each case yields contestants; 
 """
 
 import argparse
+import contextlib
 import ctypes
 import fnmatch
 import gc
 import os
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -72,6 +75,18 @@ def peak_extra_memory(job):
     return (max(samples) - samples[0]) / 1e6
 
 
+@contextlib.contextmanager
+def busy_cores(count):
+    """Other processes that never stop computing."""
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
 def speed_up(times):
     peers = [seconds for name, seconds in times.items() if name != OURS]
     return min(peers) / times[OURS] if peers and OURS in times else None
@@ -118,12 +133,13 @@ def main(suites):
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", help="run these contestants only")
     parser.add_argument("--memory", action="store_true", help="also measure peak memory in fit")
+    parser.add_argument("--busy", type=int, default=0, help="competing processes")
     options = parser.parse_args()
     default_cases, contestants_for = suites[options.suite]
     results = []
     for case in chosen_cases(options.cases, default_cases):
         contestants = contestants_for(case, options)
-        with threadpool_limits(options.threads):
+        with threadpool_limits(options.threads), busy_cores(options.busy):
             results.append(run_case(case, contestants, options))
     for step in STEPS:
         if ratios := [result[step] for result in results if result[step]]:

@@ -1,9 +1,10 @@
 """Every estimator through every kind of input, against each peer that has it.
 
-python -m benchmarks.interfaces small|medium|wide|large [MODEL:INPUT...] [--threads 1]
+python -m benchmarks.interfaces small|medium|wide|large|search [MODEL:INPUT...] [--threads 1]
 
 All contestants get the same input and settings. In a case, `*` stands for any text, as in
-`'ridge:*'`. Quality is test accuracy, or R² for a regressor.
+`'ridge:*'`. Quality is test accuracy, or R² for a regressor. The suite `search` wraps each
+single-threaded contestant in `GridSearchCV(n_jobs=2)`, with four folds and one setting.
 """
 
 import functools
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import sparse
+from sklearn.model_selection import GridSearchCV
 
 from benchmarks.harness import Contestant, main
 from benchmarks.lineup import LINEUP
@@ -41,7 +43,16 @@ def generated(rows, width):
     return X, trend + X[:, 0] * X[:, 3] + 2 * np.sin(2 * X[:, 4]) + rng.normal(size=rows) / 2
 
 
-def suite(rows, width, models, inputs):
+def alone(name, is_sparse, rows, options):
+    return LINEUP[name].models(options.threads, is_sparse, rows)
+
+
+def searched(name, is_sparse, rows, options):
+    models = LINEUP[name].models(1, is_sparse, rows)
+    return {who: GridSearchCV(model, {}, cv=4, n_jobs=2) for who, model in models.items()}
+
+
+def suite(rows, width, models, inputs, lineup=alone):
     def contestants(case, options):
         name, kind = case.split(":")
         X, y = generated(rows + TEST_ROWS, width)
@@ -56,7 +67,7 @@ def suite(rows, width, models, inputs):
                 lambda model: model.score(test, y[rows:]),
                 lambda model: model.predict(row),
             )
-            for who, model in LINEUP[name].models(options.threads, kind == "sparse", rows).items()
+            for who, model in lineup(name, kind == "sparse", rows, options).items()
         }
 
     return [f"{name}:{kind}" for name in models for kind in inputs], contestants
@@ -71,5 +82,6 @@ if __name__ == "__main__":
             "medium": suite(20_000, 20, LINEUP, INPUTS),
             "wide": suite(2000, 1000, LINEUP, INPUTS),
             "large": suite(2_000_000, 20, scalable, INPUTS),
+            "search": suite(10_000, 20, LINEUP, ["float64"], searched),
         }
     )
