@@ -23,6 +23,7 @@ from tercet.data.stored import require
 from tercet.data.table import Table
 
 MAX_MEAN_REPEATS = 16  # past this, whole-number weights are not spelt out as repeated rows
+PLAIN_TYPES = {type(None), bool, int, float, str}
 
 
 class Rows(Table):
@@ -92,6 +93,16 @@ def is_ours(estimator: Any) -> bool:
 
 def seeded(template: Any, seed: int | None, reseed: bool = True) -> Any:
     """A clone whose `random_state`s follow from `seed`. Without `reseed`, only the unset ones."""
+    options = template.get_params(deep=False) if is_ours(template) else None
+    if options is not None and set(map(type, options.values())) <= PLAIN_TYPES:
+        # Nothing needs copying, and `clone` would take a quarter as long as a small fit.
+        if (
+            seed is not None
+            and "random_state" in options
+            and (reseed or template.random_state is None)
+        ):
+            options["random_state"] = seed % 2**31
+        return type(template)(**options)
     member = clone(template)
     if seed is not None:
         names = [

@@ -1,11 +1,12 @@
 """What voting and stacking share: a list of (name, estimator), reachable as `name__parameter`."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import TransformerMixin, is_classifier, is_regressor
 from sklearn.utils import Bunch, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -34,18 +35,23 @@ def fit_named(
 ) -> Any:
     """A fitted clone, which takes the ensemble's seed and threads where it has none of its own."""
     if n_jobs is not None and is_ours(template) and getattr(template, "n_jobs", 1) is None:
-        template = clone(template).set_params(n_jobs=n_jobs)
+        template = copy.copy(template)
+        template.n_jobs = n_jobs
     extras: dict[str, Any] = {"groups": groups} if takes_groups(template) else {}
     return fit_member(template, data, seed, reseed=False, **extras)
 
 
-class NamedEnsemble(Estimator):
-    estimators: Any
-    prefit: bool
-    n_jobs: int | None
-    verbose: bool
+@dataclass(eq=False, repr=False)
+class NamedEnsemble(TransformerMixin, Estimator):
+    """Its fitted `names_` are those of the members that were not dropped."""
 
-    names_: list[str]  # of the members that were not dropped
+    estimators: Any
+    _: KW_ONLY
+    prefit: bool = False
+    categorical_features: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learns from X and y. Rows of one of the `groups` never lie on both sides of a fold."""
@@ -84,10 +90,10 @@ class NamedEnsemble(Estimator):
 
     def __sklearn_clone__(self) -> Self:
         """Members that came fitted stay fitted, or a search over the ensemble could not run."""
-        copy = super().__sklearn_clone__()
+        unfitted = super().__sklearn_clone__()
         if self._is_prefit:
-            copy.estimators = list(self.estimators)
-        return copy
+            unfitted.estimators = list(self.estimators)
+        return unfitted
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -146,6 +152,7 @@ class NamedEnsemble(Estimator):
         ]
         tags.input_tags.sparse = all(member.sparse for member in inputs)
         tags.input_tags.allow_nan = all(member.allow_nan for member in inputs)
+        tags.transformer_tags.preserves_dtype = []
         return tags
 
 

@@ -4,21 +4,17 @@ For new rows, a member's output is the mean over its fold models, or with `refit
 model, fitted on all rows.
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from tercet.core.estimator import Classifier, Regressor
-from tercet.core.progress import progress
 from tercet.core.rules import ESTIMATOR, FLAG, NONE, one_of
 from tercet.data.dataset import Dataset
-from tercet.data.schema import Schema
 from tercet.data.stored import require
-from tercet.ensemble.jobs import run_jobs
 from tercet.ensemble.members import (
     Rows,
     check_members,
@@ -37,24 +33,26 @@ from tercet.ensemble.meta_features import (
     member_output,
 )
 from tercet.ensemble.named import NamedEnsemble, fit_named
+from tercet.ensemble.out_of_fold import MemberFits, OutOfFold, fit_out_of_fold
 from tercet.ensemble.simplex import SimplexRegressor
-from tercet.ensemble.splits import CV, Fold, groups_of, make_folds
+from tercet.ensemble.splits import CV, groups_of, make_folds
 from tercet.linear.logistic import LogisticRegression
 from tercet.linear.ridge import Ridge
 
 DEFAULT_FOLDS = 5
 
 
-def _fit_fold(
-    fit: Any, method: str, fold: Fold, keep: bool, data: Dataset
-) -> tuple[Any, np.ndarray]:
-    train, test = fold
-    model = fit(data.take(train))
-    output = member_output(model, method, dataset_rows(data).take(test), data.classes)
-    return model if keep else None, output
+@dataclass(eq=False, repr=False)
+class _Stacking(NamedEnsemble):
+    """Its fitted `models_` list, for each member, the models whose outputs are averaged."""
 
+    final_estimator: Any = None
+    _: KW_ONLY
+    cv: Any = None
+    passthrough: bool = False
+    refit: bool = False
+    random_state: Any = 0
 
-class _Stacking(TransformerMixin, NamedEnsemble):
     _rules = {
         "final_estimator": NONE | ESTIMATOR,
         "cv": CV | one_of("prefit"),
@@ -63,17 +61,6 @@ class _Stacking(TransformerMixin, NamedEnsemble):
         "refit": FLAG,
         "prefit": FLAG,
     }
-
-    final_estimator: Any
-    cv: Any
-    passthrough: bool
-    refit: bool
-
-    models_: list[list[Any]]  # per member: the models whose outputs are averaged
-    stack_method_: list[str]
-    output_widths_: list[int]
-    final_schema_: Schema
-    final_estimator_: Any
 
     @property
     def _is_prefit(self) -> bool:
@@ -86,11 +73,8 @@ class _Stacking(TransformerMixin, NamedEnsemble):
     @property
     def estimators_(self) -> list[Any]:
         """Per member: the list of its fold models, or with `refit` or `prefit` its one model."""
-        return (
-            [models[0] for models in self.models_]
-            if self.refit or self._is_prefit
-            else self.models_
-        )
+        has_one_each = self.refit or self._is_prefit
+        return [models[0] for models in self.models_] if has_one_each else self.models_
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -113,50 +97,30 @@ class _Stacking(TransformerMixin, NamedEnsemble):
             self.models_ = [[member] for _, member in self._members()]
             scored, outputs = data, self._outputs(dataset_rows(data))
         else:
-            scored, outputs = self._fit_members(data, groups, seeds)
+            scored, outputs, self.models_ = self._fit_members(data, groups, seeds)
         self.output_widths_ = [output.shape[1] for output in outputs]
         passed = self.schema_ if self.passthrough else None
         self.final_schema_ = final_schema(sum(self.output_widths_), passed)
         template = self._default_final() if self.final_estimator is None else self.final_estimator
         rows = self._final_rows(dataset_rows(scored), outputs, template)
-        origin: dict[str, Any] = {
-            "source": rows.source,
-            "source_length": rows.n_rows,
-            "source_rows": None,
-        }
-        final_data = replace(scored, table=rows, parent=None, rows=None, **origin)
         final_groups = None if groups is None else groups_of(scored, groups)
-        seed = int(seeds.integers(2**31))
-        self.final_estimator_ = fit_named(template, seed, self.n_jobs, final_groups, final_data)
+        self.final_estimator_ = fit_named(
+            template, int(seeds.integers(2**31)), self.n_jobs, final_groups, _as_input(rows, scored)
+        )
 
     def _fit_members(
         self, data: Dataset, groups: np.ndarray | None, seeds: np.random.Generator
-    ) -> tuple[Dataset, list[np.ndarray]]:
-        """Returns the rows that some fold predicted, and each member's output for them."""
+    ) -> OutOfFold:
         cv = DEFAULT_FOLDS if self.cv is None else self.cv
         folds = make_folds(data, cv, groups, int(seeds.integers(2**31)))
 
-        def fitter(member: Any) -> Any:
+        def fit_of(member: Any) -> Any:
             return partial(fit_named, member, int(seeds.integers(2**31)), self.n_jobs, groups)
 
-        members = [member for _, member in self._members()]
-        jobs = [
-            partial(_fit_fold, fitter(member), method, fold, not self.refit)
-            for member, method in zip(members, self.stack_method_, strict=True)
-            for fold in folds
-        ]
-        refits = [fitter(member) for member in members if self.refit]
-        with progress("Stacking", len(refits) + len(jobs), self.verbose) as advance:
-            results = run_jobs(refits + jobs, data, self.n_jobs, advance)
-        starts = range(len(refits), len(results), len(folds))
-        by_member = [
-            list(zip(*results[start : start + len(folds)], strict=True)) for start in starts
-        ]
-        refitted = [[model] for model in results[: len(refits)]]
-        self.models_ = refitted or [list(models) for models, _ in by_member]
-        tested = np.concatenate([test for _, test in folds])
-        order = np.argsort(tested, kind="stable")
-        return data.take(tested[order]), [np.vstack(parts)[order] for _, parts in by_member]
+        on_folds = [[fit_of(member) for _ in folds] for _, member in self._members()]
+        on_all_rows = [fit_of(member) if self.refit else None for _, member in self._members()]
+        fits = list(map(MemberFits, self.stack_method_, on_folds, on_all_rows))
+        return fit_out_of_fold(fits, folds, data, self.n_jobs, self.verbose)
 
     def _default_final(self) -> Any:
         raise NotImplementedError
@@ -204,16 +168,18 @@ class _Stacking(TransformerMixin, NamedEnsemble):
         is_same = self.final_schema_ == expected == self.final_estimator_.schema_
         require(is_same, "the final estimator does not match the members")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = []
-        return tags
+
+def _as_input(rows: Rows, targets: Dataset) -> Dataset:
+    """These rows with those targets and weights, as if a caller had passed them to `fit`."""
+    origin: dict[str, Any] = {"source": rows.source, "source_length": rows.n_rows}
+    return replace(targets, table=rows, parent=None, rows=None, source_rows=None, **origin)
 
 
 def _final_has(method: str) -> Any:
     return lambda self: self.final_estimator is None or hasattr(self.final_estimator, method)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class StackingClassifier(_Stacking, Classifier):
     """A final classifier, logistic regression by default, over members' out-of-fold outputs.
 
@@ -221,32 +187,7 @@ class StackingClassifier(_Stacking, Classifier):
     With `prefit`, the members are used as they are: fit the stack on rows that they never saw.
     """
 
-    def __init__(
-        self,
-        estimators: Any,
-        final_estimator: Any = None,
-        *,
-        cv: Any = None,
-        stack_method: str = "auto",
-        passthrough: bool = False,
-        refit: bool = False,
-        prefit: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.stack_method = stack_method
-        self.passthrough = passthrough
-        self.refit = refit
-        self.prefit = prefit
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    stack_method: str = "auto"
 
     def _default_final(self) -> Any:
         return LogisticRegression(standardize=self.passthrough)
@@ -276,31 +217,6 @@ class StackingRegressor(_Stacking, Regressor):
     By default it is their best weighted average, and with `passthrough` ridge regression.
     `cv` and `prefit` are as in `StackingClassifier`.
     """
-
-    def __init__(
-        self,
-        estimators: Any,
-        final_estimator: Any = None,
-        *,
-        cv: Any = None,
-        passthrough: bool = False,
-        refit: bool = False,
-        prefit: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.passthrough = passthrough
-        self.refit = refit
-        self.prefit = prefit
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _default_final(self) -> Any:
         return Ridge(standardize=True) if self.passthrough else SimplexRegressor()

@@ -1,11 +1,11 @@
 """Voting and averaging: members' answers combined with weights w ≥ 0, scaled so that Σw = 1."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from tercet.core.estimator import Classifier, Regressor
@@ -28,13 +28,11 @@ from tercet.ensemble.named import NamedEnsemble, fit_named
 TIE = 1e-12  # so that weights of 0.1 and 0.2 together are level with 0.3
 
 
-class _Voting(TransformerMixin, NamedEnsemble):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Voting(NamedEnsemble):
+    weights: Any = None
+
     _rules = {"weights": NONE | LIST, "prefit": FLAG}
-
-    weights: Any
-
-    estimators_: list[Any]
-    weights_: np.ndarray
 
     def _shares(self) -> np.ndarray:
         listed = len(self.estimators)
@@ -77,12 +75,8 @@ class _Voting(TransformerMixin, NamedEnsemble):
         check_members(self, self.estimators_)
         require_array(self.weights_, "weights_", np.float64, len(self.estimators_))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = []
-        return tags
 
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class VotingClassifier(_Voting, Classifier):
     """Classifiers that vote.
 
@@ -91,31 +85,11 @@ class VotingClassifier(_Voting, Classifier):
     With `prefit`, the members are used as they are, and `fit` only learns columns and classes.
     """
 
+    voting: str = "hard"
+    abstain_label: Any = None
+
     _rules = {**_Voting._rules, "voting": one_of("hard", "majority", "soft")}
     _instead = {"flatten_transform": "transform always returns one row for each row of X"}
-
-    def __init__(
-        self,
-        estimators: Any,
-        *,
-        voting: str = "hard",
-        weights: Any = None,
-        abstain_label: Any = None,
-        prefit: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimators = estimators
-        self.voting = voting
-        self.weights = weights
-        self.abstain_label = abstain_label
-        self.prefit = prefit
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -151,9 +125,8 @@ class VotingClassifier(_Voting, Classifier):
         winners = (tally >= top - TIE).argmax(axis=1)
         if self.voting == "hard":
             return self.classes_[winners]
-        return _with_label(self.classes_, self.abstain_label)[
-            np.where(top[:, 0] > 0.5 + TIE, winners, -1)
-        ]
+        has_majority = top[:, 0] > 0.5 + TIE
+        return _with_label(self.classes_, self.abstain_label)[np.where(has_majority, winners, -1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. An abstention counts as wrong."""
@@ -180,25 +153,6 @@ def _with_label(classes: np.ndarray, label: Any) -> np.ndarray:
 
 class VotingRegressor(_Voting, Regressor):
     """The weighted mean of regressors. With `prefit`, they are used as they are."""
-
-    def __init__(
-        self,
-        estimators: Any,
-        *,
-        weights: Any = None,
-        prefit: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimators = estimators
-        self.weights = weights
-        self.prefit = prefit
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean of the members' predictions."""
