@@ -73,6 +73,14 @@ def test_a_plain_function_gets_its_direction_and_the_predictions_it_needs(functi
     assert get_metric(function, classes).loss(y, predictions, WEIGHTS) == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", ["roc_auc", peer.roc_auc_score, "neg_log_loss"])
+def test_a_metric_that_needs_both_classes_is_undefined_on_one(metric):
+    measure, y = get_metric(metric, np.array(["a", "b"])), np.array([0, 0, 1])
+    assert np.isnan(measure(y[:2], np.full((2, 2), 0.5)))
+    assert measure.is_defined_on(y, 2) and not measure.is_defined_on(y[:2], 2)
+
+
 def test_a_function_of_unknown_direction_is_refused():
     with pytest.raises(ValueError, match="whether higher is better"):
         get_metric(lambda truth, guess: 0.0, None)

@@ -5,6 +5,8 @@ predictions are probabilities, rows by classes. For regression both are numbers.
 """
 
 import inspect
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +39,11 @@ class Metric:
         """The metric, signed so that lower is better."""
         value = self(y, predictions, weights)
         return -value if self.higher_is_better else value
+
+    def is_defined_on(self, y: np.ndarray, n_classes: int) -> bool:
+        """Whether these targets can be scored at all. `n_classes` is 0 in regression."""
+        perfect = (y[:, None] == np.arange(n_classes)) * 1.0 if n_classes else y
+        return len(y) > 0 and not math.isnan(self(y, perfect))
 
 
 def _mean(values: np.ndarray, weights: Weights) -> float:
@@ -165,15 +172,21 @@ def _apply_scorer(
     options = {} if weights is None else {"sample_weight": weights}
     if classes is None:
         return scorer(_EchoRegressor(), predicted, y, **options)
-    return scorer(_EchoClassifier(classes), predicted, classes[y], **options)
+    score = partial(scorer, _EchoClassifier(classes), predicted, classes[y], **options)
+    if np.bincount(y, minlength=len(classes)).all():
+        return score()
+    # On a fold or a batch that lacks a class, scikit-learn's metrics warn or refuse.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return score()
+    except ValueError:
+        return math.nan
 
 
 def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
     """A scorer(model, X, y), or a function(y_true, y_pred) such as those of `sklearn.metrics`."""
-    name, parameters = (
-        getattr(function, "__name__", "score"),
-        inspect.signature(function).parameters,
-    )
+    name = getattr(function, "__name__", "score")
+    parameters = inspect.signature(function).parameters
     required = [
         p.name
         for p in parameters.values()
