@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.datasets import load_diabetes, load_wine, make_classification
-from sklearn.metrics import balanced_accuracy_score, log_loss
+from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 import tercet
@@ -95,6 +95,19 @@ def test_a_metric_of_labels_moves_the_decision():
     )
     gain = balanced_accuracy_score(y[1000:], moved) - balanced_accuracy_score(y[1000:], plain)
     assert gain > 0.05
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "metric, n_classes",
+    [("roc_auc", 2), (roc_auc_score, 2), ("roc_auc_ovr", 3), ("neg_log_loss", 3)],
+)
+def test_a_class_too_rare_for_every_fold_is_still_scored(metric, n_classes):
+    X = normal(120, 3)
+    y = (X[:, 0] + X[:, 1] > 0) * (n_classes - 2) * 2
+    y[:3], X[:3, 2] = 1, 3
+    model = AutoClassifier(metric=metric, cv=5, max_models=2).fit(X, y)
+    assert model.score_ > model.baseline_score_ + 0.2
 
 
 def test_the_absolute_error_aims_at_the_median():
@@ -189,9 +202,34 @@ def test_a_step_that_had_to_compile_is_run_again_at_no_charge(monkeypatch):
 
 def test_a_large_table_gets_fewer_folds_and_then_fewer_rows():
     data = ingest(np.zeros((400_000, 30), np.float32), np.arange(400_000) % 2, classify=True)
-    ample, short, shortest = (make_plan(data, None, None, limit, 0) for limit in (3600, 10, 0.2))
+    ample, short, shortest = (make_plan(data, None, None, limit, 2, 0) for limit in (3600, 10, 0.2))
     assert len(ample.scored) == short.data.n_rows == 400_000
     assert len(short.folds) == 1 and shortest.data.n_rows < 200_000
+
+
+def test_the_plan_follows_the_threads_only_where_time_is_short():
+    data = ingest(np.zeros((30_000, 30), np.float32), np.arange(30_000) % 2, classify=True)
+    ample = [make_plan(data, None, None, 600, threads, 0) for threads in (1, 2, 6)]
+    assert {(plan.budget, len(plan.folds), plan.is_usual) for plan in ample} == {(1200, 6, True)}
+    short = [make_plan(data, None, None, 10, threads, 0) for threads in (1, 2, 6, 64)]
+    assert [plan.budget for plan in short] == [10, 20, 60, 60]
+    assert [len(plan.folds) for plan in short] == [3, 4, 6, 6]
+    assert [plan.is_usual for plan in short] == [False, True, False, False]
+
+
+def test_a_plan_for_one_thread_counts_as_cut_short(monkeypatch):
+    X, y = load_wine(return_X_y=True)
+    assert not AutoClassifier(n_jobs=1, **QUICK).fit(X, y).cut_short_
+    monkeypatch.setattr("tercet.auto.plan._is_cheap", lambda *_: False)
+    assert AutoClassifier(n_jobs=1, **QUICK).fit(X, y).cut_short_
+
+
+def test_a_small_table_compares_boosters_quickly_and_refits_them_slowly():
+    X = normal(700, 3)
+    model = AutoRegressor(cv=3, max_models=1).fit(X, X[:, 0] * X[:, 1])
+    compared, kept = (m.members_[0].parts[0].model for m in (model.held_out_models_[0][0], model))
+    assert kept.learning_rate < 0.6 * compared.learning_rate
+    assert kept.learning_rate * kept.n_iter_ > compared.learning_rate * compared.n_iter_
 
 
 def test_pooling_equals_a_general_solver():

@@ -23,6 +23,7 @@ from tercet.core.rules import FLAG, NONE, POSITIVE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
 from tercet.data.table import Table
+from tercet.ensemble.jobs import job_slots
 from tercet.ensemble.members import check_members
 from tercet.ensemble.splits import CV, read_groups
 from tercet.runtime.blas import serial_blas
@@ -68,7 +69,7 @@ class _Auto(Estimator):
         is_direct, clock = clock is not None, clock or Clock(self.time_limit)
         metric, seed = get_metric(self.metric, data.classes), self._seed() % 2**30
         data = self._screened(data)
-        plan = make_plan(data, self.cv, groups, self.time_limit, seed)
+        plan = make_plan(data, self.cv, groups, self.time_limit, job_slots(self.n_jobs), seed)
         judge = Judge(plan, metric, groups, seed)
         search = Search(plan, judge, clock, seed, self.n_jobs)
         self.interrupted_ = False
@@ -85,7 +86,7 @@ class _Auto(Estimator):
                 self.interrupted_ = True
             self._keep(search.choose(), plan)
         self.metric_, self.baseline_score_ = metric.name, judge.baseline.score
-        self.cut_short_ = search.was_cut or self.interrupted_
+        self.cut_short_ = search.was_cut or self.interrupted_ or not plan.is_usual
         self._name_leaks(plan.data, search.findings.importances)
         self.fit_seconds_, self.compile_seconds_ = clock.spent, clock.compiling
 

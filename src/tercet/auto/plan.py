@@ -1,7 +1,8 @@
 """How much a table can afford: rough costs of each family, and the rows and folds to use.
 
-The plan follows from the table's shape and the time limit alone, never from a measured time or
-the number of cores, so that it is the same on every run. Costs are seconds on one modest core.
+The plan follows from the table's shape and the time limit, never from a measured time, so that it
+is the same on every run. The number of threads counts only where time is short. Costs are seconds
+on one modest core.
 """
 
 import math
@@ -15,7 +16,8 @@ from tercet.data.dataset import Dataset
 from tercet.data.folds import hold_out
 from tercet.ensemble.splits import Fold, groups_of, make_folds
 
-PLANNED_CORES = 2
+USUAL_THREADS = 2  # a table with time to spare gets this plan, whatever the threads
+MOST_THREADS_ALONE = 4  # that a fold which runs alone is trusted to keep busy
 TINY = 600  # rows: below this, the mean of many fold models beats one model of all rows
 ENOUGH_SCORED, ENOUGH_OF_A_CLASS, LARGEST_FOLD = 12_000, 300, 30_000
 FEWEST_ROUNDS = 80
@@ -55,6 +57,10 @@ class Shape:
         scanned = min(self.n_features, 10 * self.row_cells + 10)
         return self.n_outputs * (filling + leaves * (4000 + 300 * scanned)) * 1e-9
 
+    def booster_seconds(self) -> float:
+        """Of a typical booster, on one fold."""
+        return 15 * self.usual_distance * self.round_seconds(32)
+
     def binning_seconds(self) -> float:
         return self.n_rows * self.row_cells * 12e-9
 
@@ -76,6 +82,7 @@ class Plan:
     folds: list[Fold]
     refits: bool  # whether the chosen models are fitted once more, on all rows
     budget: float  # seconds of one core
+    is_usual: bool  # or else it was fitted to this number of threads
 
     @property
     def n_fits(self) -> float:
@@ -88,13 +95,17 @@ class Plan:
         return np.concatenate([test for _, test in self.folds])
 
 
-def make_plan(data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, seed: int) -> Plan:
-    budget = PLANNED_CORES * limit
-    data = _affordable_rows(data, budget, seed)
+def make_plan(
+    data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, threads: int, seed: int
+) -> Plan:
+    if _is_cheap(Shape.of(data), USUAL_THREADS * limit):
+        threads = USUAL_THREADS
+    alone = min(threads, MOST_THREADS_ALONE)
+    data = _affordable_rows(data, alone * limit, seed)
     shape = Shape.of(data)
     if cv is None:
-        count = 10 if data.n_rows < TINY else min(50, max(6, data.n_rows // LARGEST_FOLD))
-        run = _folds_to_run(data, shape, count, budget)
+        count = _fold_count(data.n_rows)
+        run = _folds_to_run(data, shape, limit, min(threads, count))
         if run == 1:
             count = max(count, min(LONE_FOLD_OF, data.n_rows // 800))
         units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
@@ -103,10 +114,22 @@ def make_plan(data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, s
         folds = make_folds(data, cv, groups, seed)
     trained = np.mean([len(train) for train, _ in folds]) / data.n_rows
     is_bagged = data.n_rows < TINY and len(folds) > 4 and isinstance(cv, numbers.Integral | None)
-    plan = Plan(data, shape, folds, trained < 0.92 and not is_bagged, budget)
+    budget = limit * (min(threads, len(folds)) if len(folds) > 1 else alone)
+    refits = trained < 0.92 and not is_bagged
+    plan = Plan(data, shape, folds, refits, budget, threads == USUAL_THREADS)
     if np.bincount(plan.scored).max() > 1:
         raise ValueError("cv must predict each row at most once")
     return plan
+
+
+def _fold_count(n_rows: int) -> int:
+    return 10 if n_rows < TINY else min(50, max(6, n_rows // LARGEST_FOLD))
+
+
+def _is_cheap(shape: Shape, budget: float) -> bool:
+    """Whether the whole search, on all folds, should take under half of the budget."""
+    seconds = _fold_count(shape.n_rows) * shape.booster_seconds()
+    return seconds < budget / (2 if shape.n_rows < TINY else 30)
 
 
 def _affordable_rows(data: Dataset, budget: float, seed: int) -> Dataset:
@@ -121,10 +144,10 @@ def _affordable_rows(data: Dataset, budget: float, seed: int) -> Dataset:
     return replace(sample, parent=None, rows=None)  # or all rows would still be binned
 
 
-def _folds_to_run(data: Dataset, shape: Shape, count: int, budget: float) -> int:
-    """All of them if that is cheap. Otherwise, enough to tell the models apart."""
-    fold_seconds = 15 * shape.usual_distance * shape.round_seconds(32)
-    if count * fold_seconds < budget / (2 if data.n_rows < TINY else 30):
+def _folds_to_run(data: Dataset, shape: Shape, limit: float, threads: int) -> int:
+    """All of them if that is cheap. Otherwise, enough to tell the models apart, in full waves."""
+    count, fold_seconds = _fold_count(data.n_rows), shape.booster_seconds()
+    if _is_cheap(shape, threads * limit):
         return count
     wanted, share = ENOUGH_SCORED / data.n_rows, 1 / 6
     if data.n_classes:
@@ -132,7 +155,7 @@ def _folds_to_run(data: Dataset, shape: Shape, count: int, budget: float) -> int
         wanted = max(wanted, ENOUGH_OF_A_CLASS / rare_rows)
         if rare_rows < 3 * ENOUGH_OF_A_CLASS:  # the few rows that decide the loss are all needed
             share = 1 / 3
-    pairs = min(math.ceil(wanted * count / 2), int(share * budget / fold_seconds / 2))
-    if pairs == 0 or wanted * count < 1:
-        return 2 if count < 12 and fold_seconds < budget / 2 else 1
-    return min(count, 2 * pairs)
+    waves = min(math.ceil(wanted * count / threads), int(share * limit / fold_seconds))
+    if waves == 0 or wanted * count < 1:
+        return threads if count < 12 and fold_seconds < limit else 1
+    return min(count, threads * waves)

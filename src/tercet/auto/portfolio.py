@@ -22,6 +22,8 @@ from tercet.svm.svr import SVR
 
 BOOSTING, FOREST, KERNEL, LINEAR = "boosting", "forest", "kernel", "linear"
 SLOWEST_RATE, FASTEST_RATE, MOST_ROUNDS = 0.03, 0.25, 4000
+# On a small table, boosters are compared at this rate or more, and only their refits learn slowly.
+SMALL, QUICK_RATE = 2000, 0.07
 USUAL_LEAVES = 30_000  # of a booster's trees together, per output
 MOST_TREES, FEWEST_TREES = 40, 12  # of a fold's forest
 LARGE, WIDE = 100_000, 1000  # rows, and columns with categories spelt out
@@ -60,6 +62,7 @@ class Candidate:
     weighs_columns: bool = False  # by the first booster's importances
     log_target: bool = False
     most_rows: int | None = None
+    haste: float = 1.0  # how many times faster a booster learns on the folds than in its refit
 
 
 @dataclass
@@ -129,7 +132,8 @@ class Portfolio:
         distance = self.findings.distance * math.sqrt(32 / leaves) + 2  # 2 goes on patience
         at_rate_one = distance * shape.round_seconds(leaves)
         rate = max(at_rate_one / self._affordable(share), distance / self._usual_rounds(leaves))
-        rate = round(float(np.clip(rate, SLOWEST_RATE, FASTEST_RATE)), 3)
+        refit_rate = round(float(np.clip(rate, SLOWEST_RATE, FASTEST_RATE)), 3)
+        rate = max(refit_rate, QUICK_RATE) if shape.n_rows < SMALL else refit_rate
         settings = {
             "n_estimators": MOST_ROUNDS,
             "learning_rate": rate,
@@ -144,7 +148,8 @@ class Portfolio:
         if shape.n_rows >= LARGE:
             settings["subsample"] = 1.0
         kind = GradientBoostingClassifier if shape.n_classes else GradientBoostingRegressor
-        return Candidate(f"boosting, {variant}", BOOSTING, kind(**settings), at_rate_one / rate)
+        name, seconds = f"boosting, {variant}", at_rate_one / rate
+        return Candidate(name, BOOSTING, kind(**settings), seconds, haste=rate / refit_rate)
 
     def _forest(self, name: str, max_features: float) -> Candidate:
         shape = self._shape

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
 
 from tercet.data.columns import CATEGORY, NUMBER
 from tercet.data.dataset import Dataset
@@ -87,4 +86,10 @@ def _tells_number(values: np.ndarray, y: np.ndarray) -> bool:
     known = ~np.isnan(values)
     if known.mean() < 0.5 or not (np.ptp(values[known]) and np.ptp(y[known])):
         return False
-    return abs(np.corrcoef(rankdata(values[known]), rankdata(y[known]))[0, 1]) >= LEAK_CORRELATION
+    return abs(np.corrcoef(_ranks(values[known]), _ranks(y[known]))[0, 1]) >= LEAK_CORRELATION
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share their mean rank. SciPy's `rankdata` takes longer to import than a small fit."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[codes]

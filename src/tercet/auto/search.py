@@ -12,7 +12,7 @@ from tercet.auto.clock import Clock
 from tercet.auto.judging import Judge, Verdict
 from tercet.auto.leaderboard import FIELDS
 from tercet.auto.member import Member
-from tercet.auto.plan import PLANNED_CORES, REFIT_COST, Plan
+from tercet.auto.plan import REFIT_COST, Plan
 from tercet.auto.portfolio import BOOSTING, FOREST, LARGE, LINEAR, WIDE, Candidate, Portfolio
 from tercet.auto.trials import Trial, Trials, refit_seconds
 from tercet.ensemble.jobs import job_slots
@@ -21,6 +21,7 @@ MARGIN = 0.03  # of the limit, for what follows a deadline
 REFITTED_SHARE = 0.75  # of all the trials' refits: the rest are not expected in the blend
 ALONE = 1.4  # how much slower one fit is on all threads than its share of as many fits
 MOST_OVERRUN = 2.5  # how many times its guessed time a booster or forest may take
+OVERRUN_SHARE = 0.25  # of the limit: what it may take, however low the guess
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Search:
             left = max(left, 0 if self.tried else 1e-3)
         elif left < (0.4 if candidate.family == BOOSTING else 0.8) * guess:
             return 0
-        return min(left, max(MOST_OVERRUN * guess, 0.5 * clock.limit / PLANNED_CORES))
+        return min(left, max(MOST_OVERRUN * guess, OVERRUN_SHARE * clock.limit))
 
     def _try(self, candidate: Candidate) -> Trial | None:
         seconds, trial = self._seconds_for(candidate), None

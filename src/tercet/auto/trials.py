@@ -1,12 +1,12 @@
 """A candidate's trial: tuning it on a sample, fitting it on the folds, and at last on all rows."""
 
+import copy
 import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from tercet.auto.clock import Allowance
 from tercet.auto.fitting import Fit, Fitted
@@ -44,7 +44,7 @@ class Trials:
         self._plan, self._seed, self._n_jobs = plan, seed, n_jobs
 
     def _with(self, candidate: Candidate, **settings: Any) -> Candidate:
-        template = clone(candidate.template).set_params(n_jobs=self._n_jobs, **settings)
+        template = copy.copy(candidate.template).set_params(n_jobs=self._n_jobs, **settings)
         return replace(candidate, template=template)
 
     def _run(self, fits: list[Fit]) -> list[Fitted | None]:
@@ -59,10 +59,8 @@ class Trials:
         candidate, was_cut = self._with(candidate), False
         if candidate.steps:
             ends = began + 0.4 * seconds
-            candidate, was_cut = (
-                self._tuned(candidate, by_fold[0], Allowance(math.inf, ends)),
-                time.time() > ends,
-            )
+            candidate = self._tuned(candidate, by_fold[0], Allowance(math.inf, ends))
+            was_cut = time.time() > ends
         tuned, waves = time.time(), math.ceil(len(plan.folds) / job_slots(self._n_jobs))
         # A model that can stop at any time gets an even share. Any other may use all there is.
         each = (began + seconds - tuned) / (waves if candidate.family in (BOOSTING, FOREST) else 1)
@@ -157,16 +155,22 @@ class Trials:
         if candidate.family != BOOSTING:
             return candidate
         growth = plan.data.n_rows / np.mean([len(train) for train, _ in plan.folds])
-        rounds = max(1, round(trial.rounds * min(growth, 1.2)))  # more rows bear more rounds
-        unstopped = {"early_stopping": False, "n_iter_no_change": "auto", "tol": 0.0}
-        return self._with(candidate, n_estimators=rounds, **unstopped)
+        rounds = trial.rounds * min(growth, 1.2)  # more rows bear more rounds
+        return self._with(
+            candidate,
+            n_estimators=max(1, round(rounds * candidate.haste)),
+            learning_rate=round(candidate.template.learning_rate / candidate.haste, 3),
+            early_stopping=False,
+            n_iter_no_change="auto",
+            tol=0.0,
+        )
 
 
 def refit_seconds(trial: Trial) -> float:
     """A guess, with every thread at work."""
-    return trial.fold_seconds * {FOREST: 1.2 * REFIT_TREES, KERNEL: 1.4}.get(
-        trial.candidate.family, 1.25
-    )
+    candidate = trial.candidate
+    in_folds = {FOREST: 1.2 * REFIT_TREES, KERNEL: 1.4}.get(candidate.family, 1.25)
+    return trial.fold_seconds * in_folds * candidate.haste
 
 
 def _stop_by_the_others(parts: list[Part]) -> float:
