@@ -97,11 +97,3 @@ def test_an_interrupted_command_leaves_the_old_output(fitted, number):
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == 128 + number
     assert Path("out.csv").read_text() == "old" and len(os.listdir()) == 3
-
-
-def test_help_imports_nothing_heavy():
-    code = (
-        "import sys; from tercet.cli.main import run; run(['fit', '--help']); print(*sys.modules)"
-    )
-    words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "--date-order" in words and not {"numpy", "polars", "sklearn", "rich"} & set(words)

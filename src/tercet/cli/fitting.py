@@ -30,7 +30,9 @@ def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
     began = time.perf_counter()
     data = _ingest(estimator, training)
     if "time_limit" in estimator.get_params():
-        with progress_of(estimator, True):
+        from tercet.cli.compiling_ahead import compiling_ahead
+
+        with progress_of(estimator, True), compiling_ahead(data, estimator.n_jobs):
             estimator.fit(training.X, training.y, training.weights, groups=training.groups)
         held_out = held_out_by(estimator, data)
     else:

@@ -1,14 +1,26 @@
 """The `tercet` command. A command's module imports its work only when it runs, so help is quick."""
 
+import functools
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 
 import tercet
+from tercet.cli import startup
 from tercet.cli.commands import evaluate, explain, export, fit, predict, show, warmup
 from tercet.cli.failures import run_guarded
+
+
+def _started_lightly(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def started(**arguments: Any) -> None:
+        startup.import_scikit_learn_lightly()
+        command(**arguments)
+
+    return started
+
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -20,7 +32,7 @@ for command in (
     explain.explain,
     warmup.warmup,
 ):
-    app.command()(command)
+    app.command()(_started_lightly(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,4 +60,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    startup.collect_garbage_seldom()
+    status = run(sys.argv[1:])
+    startup.spare_the_last_collection()
+    sys.exit(status)
