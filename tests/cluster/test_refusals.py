@@ -61,6 +61,15 @@ def test_faults_in_the_data(client, X, y, message):
         cluster.fit(tercet.Ridge(), X, y, client)
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [tercet.GradientBoostingClassifier, tercet.LogisticRegression, tercet.RandomForestClassifier],
+)
+def test_a_class_weight_of_zero_is_refused_with_its_cure(client, kind):
+    with pytest.raises(ValueError, match=r"no class_weight may be 0.*sample_weight"):
+        cluster.fit(kind(class_weight={0: 0}), parts(NUMBERS), parts(np.arange(2)), client)
+
+
 def test_one_workers_error_ends_the_fit_on_all(client):
     X, y = mixed_table(0)
     y = y.abs().where(y.index > 0, -1)

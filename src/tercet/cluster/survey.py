@@ -53,11 +53,13 @@ class Survey:
             return option
         positions = np.arange(len(self.classes))
         one_each = Table(Schema(1), positions[:, None])
-        factors = Dataset(one_each, positions, self.classes, self.class_totals).class_factors(
-            option
-        )
+        totals = Dataset(one_each, positions, self.classes, self.class_totals)
+        factors = totals.class_factors(option)
         if not factors.all():
-            raise ValueError("On a cluster, no class_weight may be 0: drop that class's rows")
+            raise ValueError(
+                "On a cluster, no class_weight may be 0: give that class's rows a sample_weight "
+                "of 0, which leaves them out"
+            )
         return dict(zip(self.classes.tolist(), factors.tolist(), strict=True))
 
 
