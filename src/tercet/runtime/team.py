@@ -6,6 +6,7 @@ A barrier costs well under a microsecond, against tens for a trip through the po
 import contextlib
 import os
 import queue
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,8 +19,9 @@ from tercet.runtime.simd.base import I32, Emitter, operation
 from tercet.runtime.structs import aligned_zeros
 from tercet.runtime.threads import check_cancelled, reserve, run_on, thread_count
 
-TURN, BROKEN = 0, 1
-SPINS_BEFORE_YIELD = 2000
+TURN, BROKEN, CORE = 0, 1, 2
+SHORT_WAIT = 2000  # spins
+LONG_WAIT = 200_000  # longer than the shortest sleep, or one sleeper would put the others to sleep
 
 
 class Team:
@@ -47,8 +49,15 @@ def team_of(n_jobs: int | None) -> Iterator[Team]:
 
 
 @operation(lambda: types.int32)
-def _yield_core(e: Emitter) -> Any:
-    return e.call("SwitchToThread" if os.name == "nt" else "sched_yield", I32)
+def _nap(e: Emitter) -> Any:
+    """On Linux, a mere yield would hand a busy process the rest of this thread's time slice."""
+    return e.call("SwitchToThread", I32) if os.name == "nt" else e.call("usleep", I32, I32(1))
+
+
+@operation(lambda: types.int32)
+def _current_core(e: Emitter) -> Any:
+    """From 0, or -1 where the system does not tell."""
+    return e.call("sched_getcpu", I32) if sys.platform == "linux" else I32(-1)
 
 
 @helper
@@ -57,13 +66,16 @@ def barrier(signals: np.ndarray, member: int) -> None:
     turn = signals[member, TURN] + 1
     simd.store_release(signals, (member, TURN), turn)
     for other in range(len(signals)):
-        spins = 0
+        spins, patience = 0, LONG_WAIT
         while simd.load_acquire(signals, (other, TURN)) < turn:
             spins += 1
-            if spins > SPINS_BEFORE_YIELD:
+            if spins == SHORT_WAIT:  # spinning is no use if the other needs this very core
+                core = signals[member, CORE] = 1 + _current_core()
+                patience = 0 if 0 < core == signals[other, CORE] else LONG_WAIT
+            if spins > patience:
                 if simd.load_acquire(signals, (other, BROKEN)):
                     raise RuntimeError("another member of the team failed")
-                _yield_core()
+                _nap()
 
 
 @inline
