@@ -1,4 +1,7 @@
+import functools
+import inspect
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import all_estimators
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from tests.contract.samples import numeric_sample, outputs
@@ -54,3 +58,20 @@ def test_weights_arrive_by_metadata_routing(listed):
             model, X, y, cv=[(rows, rows)], params={"sample_weight": weights}, return_estimator=True
         )["estimator"][0]
     np.testing.assert_array_equal(outputs(routed, X), outputs(listed.make().fit(X, y, weights), X))
+
+
+@functools.cache
+def scikit_learn_classes():
+    return dict(all_estimators())
+
+
+@for_each()
+def test_each_parameter_that_we_lack_is_refused_with_advice(listed):
+    ours = type(listed.estimator)
+    namesakes = [scikit_learn_classes().get(start + ours.__name__) for start in ("", "Hist")]
+    theirs = {
+        name for kind in filter(None, namesakes) for name in inspect.signature(kind).parameters
+    }
+    for name in theirs - listed.estimator.get_params().keys():
+        with pytest.raises(TypeError, match=re.escape(ours._instead[name])):
+            ours(**{name: 1})
