@@ -13,6 +13,8 @@ from sklearn.exceptions import NotFittedError
 import tercet
 from tercet import SVC, SVR, LogisticRegression, Ridge, explain
 from tercet.auto.member import Member, Part
+from tercet.auto.screening import without_columns
+from tercet.data.dataset import ingest
 from tercet.inspection import contributions
 from tests.inspection.brute_force import by_background, shapley_values
 from tests.inspection.samples import foreign, mixed_table, output_on
@@ -267,3 +269,11 @@ def test_mistakes_are_named():
         explain(Ridge().fit(X, y), X, n_permutations=0)
     with pytest.raises(ValueError, match="has 3 features"):
         explain(Ridge().fit(X, y), X, background=X[:, :3])
+
+
+def test_stand_ins_have_a_gap_in_a_column_that_was_left_out():
+    X, y = mixed_table(2)
+    data = without_columns(ingest(X, y, classify=True), [0])
+    members = [("tree", tercet.DecisionTreeClassifier()), ("svm", tercet.SVC(probability=True))]
+    model = tercet.VotingClassifier(members, voting="soft").fit_dataset(data)
+    assert_allclose(explain(model, X[:2]).values[:, 0], 0, atol=1e-9)

@@ -87,6 +87,7 @@ def test_random_trees_with_zero_covers_and_values_on_thresholds(n_splits):
     rng = np.random.default_rng(n_splits)
     forest, X = random_tree(rng, n_splits, 5), rng.choice([0, 1, 2, 3, np.nan], (5, 5))
     values, base = values_of(forest, X)
+    assert_allclose(values_of(forest, X[:2])[0], values[:2], atol=1e-12)
     for row, found in zip(X, values, strict=True):
         expected, expected_base = shapley_values(by_cover(forest, Schema(5), row, 2), 5)
         assert_allclose(found, expected, atol=1e-12)
@@ -105,8 +106,10 @@ def chain(features, share):
 
 @pytest.mark.parametrize(("n_players", "depth"), [(2, 20_000), (90, 90), (600, 600)])
 @pytest.mark.parametrize("share", [1e-3, 0.5, 0.999])
-def test_players_of_a_very_deep_conjunction_get_equal_shares(n_players, depth, share):
-    values, base = values_of(chain(np.arange(depth) % n_players, share), np.ones((1, n_players)))
+@pytest.mark.parametrize("n_rows", [1, 5])
+def test_players_of_a_very_deep_conjunction_get_equal_shares(n_players, depth, share, n_rows):
+    forest = chain(np.arange(depth) % n_players, share)
+    values, base = values_of(forest, np.ones((n_rows, n_players)))
     assert_allclose(base, share**depth, atol=1e-13)
     assert_allclose(values, (1 - share**depth) / n_players, rtol=1e-9)
 
@@ -118,4 +121,17 @@ def test_threads_batches_and_sparsity_change_nothing():
     values = tercet.explain(model, X, n_jobs=1).values
     assert (tercet.explain(model, X, n_jobs=2).values == values).all()
     assert (tercet.explain(model, sparse.csr_array(X)).values == values).all()
-    assert (tercet.explain(model, X[37:38]).values == values[37]).all()
+    assert (tercet.explain(model, X[37:47]).values == values[37:47]).all()
+
+
+@pytest.mark.parametrize(("model", "n_classes"), MODELS, ids=str)
+@pytest.mark.parametrize("n_references", [0, 40])
+@pytest.mark.filterwarnings("ignore:.*not seen in fit")
+def test_a_row_alone_gets_its_values_in_a_batch(model, n_classes, n_references):
+    X, y = mixed_table(n_classes)
+    rows, background = telling_rows(X).iloc[np.arange(20) % 10], X[:40] if n_references else None
+    batch = tercet.explain(model.fit(X, y), rows, background=background)
+    for i in range(5):
+        alone = tercet.explain(model, rows[i : i + 1], background=background)
+        assert_allclose(alone.values[0], batch.values[i], atol=1e-13)
+        assert_allclose(alone.base_values[0], batch.base_values[i], atol=1e-13)

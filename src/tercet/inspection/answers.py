@@ -6,19 +6,25 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from tercet.core.estimator import Classifier, Estimator
 from tercet.ensemble.members import Rows, member_input, member_probabilities, member_values
 
 # The ways to ask. Probabilities and votes have one output per class.
 PROBABILITY, DECISION, VOTE = "probability", "decision function", "vote share"
 PREDICTION, LOG_PREDICTION = "prediction", "log prediction"
+ONLY_OUTPUT, SECOND_OUTPUT = np.array([[1.0]]), np.array([[0.0], [1.0]])
 
 
 def classes_of(model: Any) -> np.ndarray | None:
-    return np.asarray(model.classes_) if is_classifier(model) else None
+    # scikit-learn's test builds all of an estimator's tags.
+    classifies = (
+        isinstance(model, Classifier) if isinstance(model, Estimator) else is_classifier(model)
+    )
+    return np.asarray(model.classes_) if classifies else None
 
 
 def plainest_scale(model: Any) -> str:
-    if not is_classifier(model):
+    if classes_of(model) is None:
         return PREDICTION
     if hasattr(model, "predict_proba"):
         return PROBABILITY
@@ -48,10 +54,10 @@ def shown_outputs(model: Any, scale: str) -> tuple[np.ndarray, tuple[str, ...]]:
     Of two classes only the second is shown, since the first is its mirror image.
     """
     if (classes := classes_of(model)) is None:
-        return np.eye(1), (PREDICTION,)
+        return ONLY_OUTPUT, (PREDICTION,)
     names = tuple(map(str, classes.tolist()))
     if len(names) == 2:
-        return np.eye(1) if scale == DECISION else np.eye(2)[:, 1:], names[1:]
+        return ONLY_OUTPUT if scale == DECISION else SECOND_OUTPUT, names[1:]
     if scale == DECISION and _scores_pairs(model):
         names = tuple(f"{first} vs {second}" for first, second in itertools.combinations(names, 2))
     return np.eye(len(names)), names

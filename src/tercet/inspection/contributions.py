@@ -1,6 +1,7 @@
 """Additive explanations: each column's Shapley value in each row's output."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,17 @@ from tercet.inspection.answers import (
 )
 from tercet.inspection.explanation import Explanation
 from tercet.inspection.linear_shapley import LinearShapley
-from tercet.inspection.rows import checked_generator, rows_for, some_of
+from tercet.inspection.rows import check_common, generator, rows_for, some_of
 from tercet.inspection.sampled_shapley import SampledShapley, usual_pairs
 from tercet.inspection.stand_ins import stand_ins
 from tercet.inspection.terms import ForestTerm, LinearTerm, Term, Use, tally_terms, terms_of
-from tercet.inspection.tree_shapley import TreeShapley, by_cover
+from tercet.inspection.tree_shapley import TreeShapley
 from tercet.linear.logistic import LogisticRegression
 
 LOG_ODDS = "log odds"
 CELLS_PER_BLOCK = 1 << 21
 MOST_BACKGROUND, MOST_STAND_INS = 100, 32
+COUNT = NONE | integer(1)
 
 
 class Explainer:
@@ -44,16 +46,15 @@ class Explainer:
         background: Rows | None = None,
         max_background: int | None = MOST_BACKGROUND,
         n_permutations: int | None = None,
-        random: np.random.Generator | None = None,
+        random_state: Any = 0,
     ) -> None:
-        random, scale = random or np.random.default_rng(0), _additive_scale(model)
+        self._random_state, scale = random_state, _additive_scale(model)
         mix, self._outputs = shown_outputs(model, scale)
         self._scale = LOG_ODDS if scale == DECISION and _gives_log_odds(model) else scale
         terms = _terms(Use(model, scale, mix, np.arange(rows.schema.n_columns)))
-        constants = [term for term in terms if isinstance(term, np.ndarray)]
-        self._constant = sum(constants, np.zeros(mix.shape[1]))
-        if background is not None:
-            background = background.take(some_of(background.n_rows, max_background, random))
+        self._constant = sum(term for term in terms if isinstance(term, np.ndarray))
+        if background is not None and background.n_rows > (max_background or background.n_rows):
+            background = background.take(some_of(background.n_rows, max_background, self._random))
         self._exact = [
             (term.use, _exact_method(term, background))
             for term in terms
@@ -65,8 +66,12 @@ class Explainer:
                 lambda rows: np.sum([use(rows) for use in rest], axis=0),
                 background or _default_background(model, rows),
                 n_permutations,
-                int(random.integers(2**62)),
+                int(self._random.integers(2**62)),
             )
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return generator(self._random_state)
 
     @property
     def samples(self) -> bool:
@@ -75,7 +80,7 @@ class Explainer:
 
     def __call__(self, rows: Rows, n_jobs: int | None = None) -> Explanation:
         values, base = self._values(rows, n_jobs)
-        arrays = squeezed(values), squeezed(np.tile(base + self._constant, (rows.n_rows, 1)))
+        arrays = squeezed(values), squeezed((base + self._constant)[None].repeat(rows.n_rows, 0))
         is_exact = self._sampled is None or self._sampled.is_exact
         table = Table(rows.schema, rows.values, rows.rows)
         return Explanation(*arrays, self._scale, self._outputs, is_exact, table)
@@ -129,12 +134,12 @@ def explain(
     A row is compared with the training rows, as far as the model remembers them. `background`, a
     table like X, gives other rows to compare with; at most `max_background` of them are used.
     """
-    (NONE | integer(1)).check("max_background", max_background)
-    (NONE | integer(1)).check("n_permutations", n_permutations)
-    random = checked_generator(n_jobs, random_state)
+    COUNT.check("max_background", max_background)
+    COUNT.check("n_permutations", n_permutations)
+    check_common(n_jobs, random_state)
     rows, *others = rows_for(model, *([X] if background is None else [X, background]))
     given = others[0] if others else None
-    return Explainer(model, rows, given, max_background, n_permutations, random)(rows, n_jobs)
+    return Explainer(model, rows, given, max_background, n_permutations, random_state)(rows, n_jobs)
 
 
 def _additive_scale(model: Any) -> str:
@@ -170,8 +175,6 @@ def _exact_method(
     use, table = term.use, background and term.use.table(background)
     if isinstance(term, LinearTerm):
         return LinearShapley(term.design, term.coef, table)
-    if table is None:
-        return by_cover(term.forest, use.mix, use.model.schema_)
     return TreeShapley(term.forest, use.mix, use.model.schema_, table)
 
 

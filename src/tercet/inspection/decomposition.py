@@ -25,7 +25,7 @@ from tercet.ensemble.members import (
 )
 from tercet.ensemble.resampled import Resampled, in_order
 from tercet.inspection.answers import votes
-from tercet.inspection.rows import checked_generator
+from tercet.inspection.rows import check_common, generator
 from tercet.inspection.spread import Averaging, Spread
 from tercet.inspection.text import listing
 
@@ -92,7 +92,8 @@ def bias_variance(
     (NONE | one_of(SQUARED, ZERO_ONE)).check("loss", loss)
     (NONE | integer(2)).check("train_size", train_size)
     integer(2).check("n_rounds", n_rounds)
-    random, classify = checked_generator(n_jobs, random_state), is_classifier(estimator)
+    check_common(n_jobs, random_state)
+    random, classify = generator(random_state), is_classifier(estimator)
     loss = loss or (ZERO_ONE if classify else SQUARED)
     if loss == ZERO_ONE and not classify:
         raise ValueError("loss='0-1' needs a classifier")

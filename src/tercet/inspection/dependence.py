@@ -1,6 +1,8 @@
 """Partial dependence: a model's mean answer when one column is set to one value in every row."""
 
+import itertools
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,15 +18,15 @@ from tercet.data.targets import read_weights
 from tercet.inspection.answers import answers, plainest_scale, shown_outputs, squeezed
 from tercet.inspection.rows import (
     MadeRows,
-    checked_generator,
+    check_common,
     decoded,
     first_features,
-    gathered,
+    generator,
     rows_for,
     some_of,
 )
 from tercet.inspection.text import listing, short
-from tercet.runtime.threads import parallel_map
+from tercet.runtime.threads import check_cancelled, parallel_map, thread_count
 
 TAIL = 0.02  # the grid leaves out this share at each end, or outliers would stretch it
 
@@ -68,7 +70,8 @@ def partial_dependence(
     (NONE | LIST).check("grid", grid)
     integer(2).check("n_points", n_points)
     (NONE | integer(1)).check("max_rows", max_rows)
-    random = checked_generator(n_jobs, random_state)
+    check_common(n_jobs, random_state)
+    random = generator(random_state)
     (rows,) = rows_for(model, X)
     if (weights := read_weights(sample_weight, rows.n_rows)) is not None:
         rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
@@ -82,26 +85,37 @@ def partial_dependence(
     points = _usual_points(present, kind, n_points) if grid is None else _encoded(described, grid)
 
     chosen, scale = some_of(rows.n_rows, max_rows, random), plainest_scale(model)
-    (mix, outputs), sample = shown_outputs(model, scale), gathered(rows.take(chosen))
+    (mix, outputs), sample = shown_outputs(model, scale), rows.take(chosen)
 
-    def answer(point: float) -> np.ndarray:
-        edited = MadeRows(_with_value(sample, first, point), rows.source)
-        return np.einsum("rk,ko->ro", answers(model, scale, edited), mix)
+    def answer(points: np.ndarray) -> list[np.ndarray]:
+        tables = _with_each_value(sample, first, points)
+        found = (answers(model, scale, MadeRows(table, rows.source)) for table in tables)
+        return [np.einsum("rk,ko->ro", matrix, mix) for matrix in found]
 
-    individual = squeezed(np.stack(parallel_map(answer, points, n_jobs), axis=1))
+    shares = np.array_split(points, min(len(points), thread_count(n_jobs)))
+    individual = squeezed(np.stack([*itertools.chain(*parallel_map(answer, shares, n_jobs))], 1))
     average = np.average(individual, 0, None if weights is None else weights[chosen])
     curves = decoded(described, points), average, individual, _counts(present, points, kind)
     return PartialDependence(described.name, kind, *curves, scale, outputs)
 
 
-def _with_value(table: Table, first: int, point: float) -> Table:
-    """With one value in all the rows of the column whose features start at `first`."""
-    features, values = table.values, np.full(table.n_rows, point)
+def _with_each_value(table: Table, first: int, points: np.ndarray) -> Iterator[Table]:
+    """With one value in all the rows of the column whose features start at `first`.
+
+    The tables share one copy of the rows, so each is valid only until the next.
+    """
+    parts, places = table.schema.source_of(first).parts, slice(None)
     if table.is_sparse:
-        pieces = features[:, :first], sparse.csr_array(values[:, None]), features[:, first + 1 :]
-        return Table(table.schema, sparse.hstack(pieces, "csr"))
-    own = [date_part(values, part) for part in table.schema.source_of(first).parts] or [values]
-    return Table(table.schema, features[:first] + own + features[first + len(own) :])
+        full = sparse.csr_array(np.ones((table.n_rows, 1)))
+        values = sparse.hstack([table.values[:, :first], full, table.values[:, first + 1 :]], "csr")
+        cells, places = values.data[:, None], np.flatnonzero(values.indices == first)
+    else:
+        values = np.array(table.matrix())
+        cells = values[:, first : first + (len(parts) or 1)]
+    for point in points:
+        check_cancelled()
+        cells[places] = [date_part(np.array([point]), part)[0] for part in parts] or point
+        yield Table(table.schema, values)
 
 
 def _position(schema: Schema, column: Any) -> int:

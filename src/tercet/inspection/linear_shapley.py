@@ -1,5 +1,6 @@
 """Exact Shapley values of a linear score: a column's own part of it, less that part's mean."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ CELLS_PER_TASK = 1 << 17
 
 def typical_outputs(design: Design) -> np.ndarray:
     """The design's row for training means, an equal mix of each category's levels, and no gap."""
+    if design.is_plain:
+        return design.fill
     n_levels, centre, scale = design.schema.n_levels, design.centre, design.scale
     means = (design.fill - (0 if centre is None else centre)) / (1 if scale is None else scale)
     per_feature = np.where(n_levels, 1 / n_levels.clip(1), means)
@@ -27,41 +30,56 @@ class LinearShapley:
         if background is None:
             mean = typical_outputs(design)
         else:
-            sums = [block.sum(axis=0, dtype=np.float64) for block in design.blocks(background, 1)]
-            mean = np.sum(sums, axis=0) / background.n_rows
-        self.columns, self._design = np.arange(design.schema.n_columns), design
-        self._shape = len(self.columns), coef.shape[1]
-        # One product then gives each column's part of each score.
-        places = design.column_of_output[:, None] * coef.shape[1] + np.arange(coef.shape[1])
-        starts = np.arange(len(coef) + 1) * coef.shape[1]
-        shape = len(coef), len(self.columns) * coef.shape[1]
-        self._spread = sparse.csr_array((coef.ravel(), places.ravel(), starts), shape)
-        self._cells_per_row = max(shape[1], 0 if design.is_wide else len(coef))
-        self._coef, self._mean = coef, mean
-        self._mean_parts = (mean @ self._spread).reshape(self._shape)
+            sums = (block.sum(axis=0, dtype=np.float64) for block in design.blocks(background, 1))
+            mean = sum(sums) / background.n_rows
+        self.columns = np.arange(design.schema.n_columns)
+        self._design, self._coef, self._mean = design, coef, mean
+
+    @cached_property
+    def _spread(self) -> Any:
+        """A product with it gives each column's part of each score."""
+        (n_outputs, width), columns = self._coef.shape, self._design.column_of_output
+        places, starts = (
+            columns[:, None] * width + np.arange(width),
+            np.arange(n_outputs + 1) * width,
+        )
+        shape = n_outputs, len(self.columns) * width
+        return sparse.csr_array((self._coef.ravel(), places.ravel(), starts), shape)
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
-        out = np.empty((table.n_rows, *self._shape))
+        design, out = self._design, np.empty((table.n_rows, len(self.columns), self._coef.shape[1]))
 
         def fill(start: int, stop: int) -> None:
-            self._fill(self._design.transform(_run_of(table, start, stop), 1), out[start:stop])
+            self._fill(design.transform(_run_of(table, start, stop), 1), out[start:stop])
 
-        parallel_ranges(fill, table.n_rows, 1 + CELLS_PER_TASK // self._cells_per_row, n_jobs)
-        return out, self._mean_parts.sum(axis=0)
+        cells_per_row = max(out[0].size, 0 if design.is_wide else design.n_outputs)
+        parallel_ranges(fill, table.n_rows, 1 + CELLS_PER_TASK // cells_per_row, n_jobs)
+        return out, self._mean.dot(self._coef)
 
     def _fill(self, matrix: Any, out: np.ndarray) -> None:
-        if sparse.issparse(matrix):
-            np.subtract((matrix @ self._spread).toarray().reshape(out.shape), self._mean_parts, out)
-        elif len(self._coef) == len(self.columns):
-            np.subtract(matrix[:, :, None], self._mean[:, None], out)
+        is_dense = isinstance(matrix, np.ndarray)
+        if len(self._coef) == len(self.columns):  # each column is one output of the design
+            np.subtract(
+                (matrix if is_dense else matrix.toarray())[..., None], self._mean[:, None], out
+            )
             out *= self._coef
-        else:
+        elif is_dense:
             out[:] = ((matrix - self._mean) @ self._spread).reshape(out.shape)
+        else:
+            parts = (matrix @ self._spread).toarray()
+            np.subtract(parts, self._mean @ self._spread, out.reshape(parts.shape))
 
 
 def _run_of(table: Table, start: int, stop: int) -> Table:
     """Consecutive rows, of an array without a copy."""
-    if table.rows is None and isinstance(table.values, np.ndarray):
-        return Table(table.schema, table.values[start:stop])
-    return Table.take(table, np.arange(start, stop))
+    if stop - start == table.n_rows:
+        return table
+    is_array = table.rows is None and not isinstance(table.values, list)
+    run = (
+        Table(table.schema, table.values[start:stop])
+        if is_array
+        else Table.take(table, np.arange(start, stop))
+    )
+    run.is_complete = table.is_complete
+    return run

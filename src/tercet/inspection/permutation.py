@@ -16,7 +16,7 @@ from tercet.ensemble.columns import with_shuffled
 from tercet.ensemble.members import Rows, is_ours, member_values
 from tercet.ensemble.meta_features import class_scores
 from tercet.inspection.answers import PROBABILITY, answers, classes_of, votes
-from tercet.inspection.rows import MadeRows, checked_generator, gathered, rows_for, some_of
+from tercet.inspection.rows import MadeRows, check_common, gathered, generator, rows_for, some_of
 from tercet.inspection.text import listing
 from tercet.runtime.threads import parallel_map
 
@@ -77,7 +77,8 @@ def importances(
     METRIC.check("metric", metric)
     integer(1).check("n_repeats", n_repeats)
     (NONE | integer(2)).check("max_rows", max_rows)
-    random = checked_generator(n_jobs, random_state)
+    check_common(n_jobs, random_state)
+    random = generator(random_state)
     (given,) = rows_for(model, X)
     schema = given.schema
     chosen = (

@@ -21,10 +21,13 @@ from tercet.data.table import Table
 from tercet.ensemble.members import Rows, input_rows
 
 
-def checked_generator(n_jobs: Any, random_state: Any) -> np.random.Generator:
-    """Checks the two options that every function here takes."""
+def check_common(n_jobs: Any, random_state: Any) -> None:
+    """The two options that every function here takes."""
     COMMON_RULES["n_jobs"].check("n_jobs", n_jobs)
     COMMON_RULES["random_state"].check("random_state", random_state)
+
+
+def generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
     return np.random.default_rng(random_state)
@@ -104,10 +107,9 @@ class MadeRows(Rows):
     @cached_property
     def original(self) -> Any:
         schema, library = self.schema, library_of(self.like)
-        if self.is_sparse:
-            return self.values
-        if schema.is_numeric and not library:
-            return self.matrix()
+        if self.is_sparse or (schema.is_numeric and not library):
+            # A copy, because a foreign estimator may write to it.
+            return (self.values if self.is_sparse else self.matrix()).copy()
         gap = None if library in ("polars", "pyarrow") else np.nan
         columns = [
             decoded(column, self.feature(feature), gap)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tercet.auto.estimators import AutoClassifier, AutoRegressor
-from tercet.data.columns import BOOLEAN
+from tercet.data.columns import BOOLEAN, CATEGORY
 from tercet.data.design import Design
 from tercet.data.schema import Schema
 from tercet.data.table import Table
@@ -90,6 +90,8 @@ def stand_ins(model: Any, rows: Rows, count: int) -> Rows | None:
     else:
         for machine, features in machines:
             cells[:, features] = _support_rows(machine, count, random)
+    left_out = [j for j, c in enumerate(schema.described) if c.kind == CATEGORY and not c.levels]
+    cells[:, first_features(schema)[left_out]] = np.nan  # as in every row that is explained
     return MadeRows(Table(schema, cells), rows.source)
 
 

@@ -82,7 +82,7 @@ Term = ForestTerm | LinearTerm | Use | np.ndarray
 
 def terms_of(use: Use) -> list[Term]:
     """An array among them is a constant for each output."""
-    if not use.mix.any():
+    if not np.count_nonzero(use.mix):
         return []
     terms = _split(use.model, use) if is_ours(use.model) else None
     return [use] if terms is None else terms
@@ -114,7 +114,7 @@ def _mean_of_trees(model: Tree | TreeEnsemble, use: Use) -> list[Term] | None:
 def _boosted(model: BoostedModel, use: Use) -> list[Term] | None:
     if use.scale != {"identity": PREDICTION, "log": LOG_PREDICTION}.get(model.link_, DECISION):
         return None
-    return [ForestTerm(use, model.forest_), model.base_score_ @ use.mix]
+    return [ForestTerm(use, model.forest_), model.base_score_.dot(use.mix)]
 
 
 @_split.register
@@ -132,7 +132,7 @@ def _linear(model: LinearModel, use: Use) -> list[Term] | None:
 
 
 def _coefficients(model: Any, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.atleast_2d(model.coef_).T @ mix, np.atleast_1d(model.intercept_) @ mix
+    return model.coef_.reshape(len(mix), -1).T.dot(mix), np.ravel(model.intercept_).dot(mix)
 
 
 @_split.register

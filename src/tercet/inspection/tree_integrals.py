@@ -15,13 +15,21 @@ from typing import Any
 import numpy as np
 
 from tercet.data.cells import Cells, read_rows
-from tercet.inspection.tree_paths import Path, Trees, go_left, go_on
+from tercet.inspection.tree_paths import (
+    Path,
+    Trees,
+    go_left,
+    go_on,
+    is_in_set,
+    left_cover,
+    left_share,
+)
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct, aligned_zeros
-from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
+from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF
 
-LANES, FEW_LANES = 16, 4
+LANES = 16
 TINY = 1e-290  # keeps 1 / g finite where g, and with it the whole product, is 0
 BY_COVER = -1  # in place of a background row
 
@@ -65,66 +73,49 @@ def new_work(depth: int, n_points: int, n_slots: int, n_sums: int, n_outputs: in
 
 
 @inline
-def _is_in_set(trees: Trees, index: int, code: float) -> bool:
-    low = trees.set_start[index]
-    count = trees.set_start[index + 1] - low
-    while count > 1:
-        half = count >> 1
-        low += simd.select(trees.set_codes[low + half] <= code, half, 0)
-        count -= half
-    return count > 0 and trees.set_codes[low] == code
-
-
-@inline
-def _route(game: Game, work: Work, at: int, depth: int, reference: int, zero: Any) -> None:
+def _route(game: Game, work: Work, at: int, depth: int, reference: int) -> None:
     """Notes what the split sends left, with its player present and absent."""
     trees = game.trees
     node = trees.nodes[at]
-    left, slot = at + node.child, trees.slot_of[node.test >> FLAG_BITS]
-    total = trees.cover[left] + trees.cover[left + 1]
-    by_cover = trees.cover[left] / total if total > 0 else 0.5
-    of_gap = by_cover if node.test & MISSING_BOTH else 1.0 * (node.test & MISSING_LEFT != 0)
-    values = simd.load(work.by_slot, (slot, 0), zero)
+    slot, by_cover = trees.slot_of[node.test >> FLAG_BITS], left_cover(trees, at + node.child)
+    values = simd.load(work.by_slot, (slot, 0), LANES)
     if node.test & BY_SET:
         for i in range(work.n_rows[0]):
-            work.left_present[depth, i] = _is_in_set(
+            work.left_present[depth, i] = is_in_set(
                 trees, int(node.threshold), work.by_slot[slot, i]
             )
-        shares = simd.load(work.left_present, (depth, 0), zero)
+        shares = simd.load(work.left_present, (depth, 0), LANES)
     else:
         shares = simd.select(values <= node.threshold, 1.0, 0.0)
+    of_gap = left_share(trees, node, np.nan, by_cover)
     simd.store(work.left_present, (depth, 0), simd.select(values == values, shares, of_gap))
     if reference == BY_COVER:
         work.left_absent[depth] = by_cover
-        return
-    value = game.background[reference, slot]
-    if value != value:
-        work.left_absent[depth] = of_gap
-    elif node.test & BY_SET:
-        work.left_absent[depth] = _is_in_set(trees, int(node.threshold), value)
     else:
-        work.left_absent[depth] = value <= node.threshold
+        work.left_absent[depth] = left_share(
+            trees, node, game.background[reference, slot], by_cover
+        )
 
 
 @inline
-def _cross(game: Game, path: Path, work: Work, tree: int, depth: int, zero: Any) -> bool:
+def _cross(game: Game, path: Path, work: Work, tree: int, depth: int) -> bool:
     """Takes this edge into the product. Returns whether any coalition gets that far."""
-    present = simd.load(work.left_present, (depth - 1, 0), zero)
+    present = simd.load(work.left_present, (depth - 1, 0), LANES)
     absent, earlier = work.left_absent[depth - 1], path.earlier[depth]
     if path.is_right[depth]:
         present, absent = 1.0 - present, 1.0 - absent
     work.reach[depth] = work.reach[depth - 1] * absent
-    present *= simd.load(work.present, (earlier, 0), zero)
+    present *= simd.load(work.present, (earlier, 0), LANES)
     absent *= work.absent[earlier]
     if absent == 0 and simd.mask_bits(present > 0) == 0:
         return False
     simd.store(work.present, (depth, 0), present)
-    work.absent[depth], mass = absent, zero
+    work.absent[depth], mass = absent, simd.splat(0.0, LANES)
     for q in range(game.n_points[tree]):
         t = game.points[game.first_point[tree] + q]
         factor = simd.multiply_add(present, t, (1 - t) * absent)
-        above = simd.load(work.product, (depth - 1, q, 0), zero)
-        product = above * simd.load(work.inverse, (earlier, q, 0), zero) * factor
+        above = simd.load(work.product, (depth - 1, q, 0), LANES)
+        product = above * simd.load(work.inverse, (earlier, q, 0), LANES) * factor
         simd.store(work.product, (depth, q, 0), product)
         simd.store(work.inverse, (depth, q, 0), 1.0 / (factor + TINY))
         mass += product
@@ -140,42 +131,40 @@ def _add(trees: Trees, work: Work, tree: int, answer: int, count: int, to: int, 
 
 
 @inline
-def _credit(
-    game: Game, path: Path, work: Work, tree: int, depth: int, answer: int, zero: Any
-) -> None:
+def _credit(game: Game, path: Path, work: Work, tree: int, depth: int, answer: int) -> None:
     """Shares a leaf's values among the players on its path."""
     trees, count = game.trees, 0
     for k in range(trees.values.shape[1]):
         work.answered[count] = k
         count += trees.values[answer, k] != 0
-    if count == 0 or (depth and not _cross(game, path, work, tree, depth, zero)):
+    if count == 0 or (depth and not _cross(game, path, work, tree, depth)):
         return
-    _add(trees, work, tree, answer, count, len(work.sums) - 1, zero + work.reach[depth])
+    _add(trees, work, tree, answer, count, len(work.sums) - 1, simd.splat(work.reach[depth], LANES))
     for i in range(path.n_met[depth]):
         player = path.met[i]
-        edge, integral = path.latest[player], zero
+        edge, integral = path.latest[player], simd.splat(0.0, LANES)
         for q in range(game.n_points[tree]):
-            product = simd.load(work.product, (depth, q, 0), zero)
-            inverse = simd.load(work.inverse, (edge, q, 0), zero)
+            product = simd.load(work.product, (depth, q, 0), LANES)
+            inverse = simd.load(work.inverse, (edge, q, 0), LANES)
             integral = simd.multiply_add(product, inverse, integral)
-        change = simd.load(work.present, (edge, 0), zero) - work.absent[edge]
+        change = simd.load(work.present, (edge, 0), LANES) - work.absent[edge]
         _add(trees, work, tree, answer, count, player, change * integral)
 
 
 @helper
-def _tour(game: Game, path: Path, work: Work, tree: int, reference: int, zero: Any) -> None:
-    """Credits every leaf of a tree. The vector `zero` sets how many rows are worked on."""
+def _tour(game: Game, path: Path, work: Work, tree: int, reference: int) -> None:
+    """Credits every leaf of a tree."""
     trees = game.trees
     for q in range(game.n_points[tree]):
         weight = game.weights[game.first_point[tree] + q]
-        simd.store(work.product, (0, q, 0), zero + weight)
+        simd.store(work.product, (0, q, 0), simd.splat(weight, LANES))
     path.node[0], depth = trees.tree_start[tree], 0
     while True:
         at = path.node[depth]
         if trees.nodes[at].test & LEAF:
-            _credit(game, path, work, tree, depth, trees.nodes[at].child, zero)
-        elif depth == 0 or _cross(game, path, work, tree, depth, zero):
-            _route(game, work, at, depth, reference, zero)
+            _credit(game, path, work, tree, depth, trees.nodes[at].child)
+        elif depth == 0 or _cross(game, path, work, tree, depth):
+            _route(game, work, at, depth, reference)
             depth = go_left(trees, path, depth)
             continue
         depth = go_on(path, depth)
@@ -203,10 +192,7 @@ def add_shapley_values(
                 work.by_slot[slot, i] = work.by_row[min(i, count - 1), slot]
         for tree in range(trees[0], trees[1]):
             for reference in range(0 if n_references else BY_COVER, n_references):
-                if count <= FEW_LANES:
-                    _tour(game, path, work, tree, reference, simd.splat(0.0, FEW_LANES))
-                else:
-                    _tour(game, path, work, tree, reference, simd.splat(0.0, LANES))
+                _tour(game, path, work, tree, reference)
         for player in range(out.shape[1]):
             for output in range(out.shape[2]):
                 for i in range(count):

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-import itertools
+import math
 import weakref
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from tercet.data.table import Table
 from tercet.inspection.rows import dense_features
 from tercet.inspection.tree_integrals import LANES, Game, Work, add_shapley_values, new_work
 from tercet.inspection.tree_paths import Path, Trees, new_path, survey
+from tercet.inspection.tree_sweeps import POINTS, Sweep, new_sweep, sweep_rows
 from tercet.runtime.threads import check_cancelled, parallel_ranges, usable_cores
 from tercet.trees.forest import Forest
+from tercet.trees.forest_arrays import arrays_of
 
 VISITS_PER_CALL = 1 << 17  # of a vector of rows to a node
 FEW_VISITS = 1 << 11  # which do not repay a second thread
+MOST_SWEEPS, MOST_SWEPT_NODES = 4, 1 << 18  # rows times a leaf's values; in one tree
 # Quadrature's error falls as exp(-2 points² / players), so for long paths this many times the
 # root of the players leave only rounding.
 POINTS_PER_ROOT = 4.5
@@ -29,13 +33,107 @@ def _gauss_legendre(n_points: int) -> np.ndarray:
     return np.array([points + 1, weights]) / 2
 
 
-def _rules(most_met: np.ndarray) -> tuple[np.ndarray, ...]:
+def _rules(most_met: np.ndarray, multiple: int) -> tuple[np.ndarray, ...]:
     """The quadrature fields of `Game`, for trees with so many players on one path."""
     needed = np.minimum(most_met / 2, POINTS_PER_ROOT * np.sqrt(most_met))
-    n_points = np.ceil(needed).clip(1).astype(np.int64)
+    n_points = multiple * np.ceil(needed / multiple).clip(1).astype(np.int64)
     sizes, rule = np.unique(n_points, return_inverse=True)
     points, weights = np.hstack([np.empty((2, 0)), *map(_gauss_legendre, sizes.tolist())])
     return n_points, (np.cumsum(sizes) - sizes)[rule], points, weights
+
+
+class _Solver:
+    """A forest made ready for the kernels, whatever the rows and the background.
+
+    Its sums are rows by players and then the base value, by outputs before the `mix`.
+    """
+
+    def __init__(self, forest: Forest, mix: np.ndarray, schema: Schema) -> None:
+        values, used = forest.values, forest.used_features
+        if values.shape[1] == len(mix) > mix.shape[1]:  # mixing first leaves fewer outputs to sum
+            values, mix = np.einsum("ik,ko->io", values, mix, order="C"), np.eye(mix.shape[1])
+        slot_of, player_of = np.full((2, schema.n_features), -1)
+        slot_of[used] = np.arange(len(used))
+        owners = schema.column_of_feature[used]
+        self.columns, player_of[used] = np.unique(owners, return_inverse=True)
+        self.features, self._mix = used, mix
+        self._only_scales = np.array_equal(mix, mix[0, 0] * np.eye(len(mix)))
+        self._shape = len(self.columns) + 1, len(mix)  # of a row's sums
+
+        arrays, earlier = (
+            arrays_of(forest) | {"values": values},
+            np.zeros(len(forest.nodes), np.int32),
+        )
+        trees = Trees(**arrays, slot_of=slot_of, player_of=player_of, earlier=earlier)
+        most_met = np.zeros(forest.n_trees, np.int64)
+        self._largest = int(np.diff(forest.tree_start).max(initial=1))
+        self._depth = survey(trees, new_path(self._largest // 2, len(self.columns)), most_met)
+        self._game, self._swept_game = (
+            Game(trees, np.empty((0, len(used))), *_rules(most_met, step)) for step in (1, POINTS)
+        )
+        self._spare_work: list[tuple[Path, Work]] = []
+        self._spare_sweeps: list[Sweep] = []
+
+    def mixed(self, sums: np.ndarray) -> np.ndarray:
+        if not self._only_scales:
+            return np.einsum("rpk,ko->rpo", sums, self._mix)
+        sums *= self._mix[0, 0]
+        return sums
+
+    def by_cover(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        n_sweeps = table.n_rows * self._game.trees.values.shape[1]
+        if n_sweeps > MOST_SWEEPS or self._largest > MOST_SWEPT_NODES:
+            return self._tour(self._game, table, n_jobs)
+        sums, sweep = np.zeros((table.n_rows, *self._shape)), self._sweep()
+        for batch in self._batches(1):
+            check_cancelled()
+            sweep_rows(self._swept_game, sweep, table.cells, batch, sums)
+        self._spare_sweeps.append(sweep)
+        return sums
+
+    def against(self, references: np.ndarray, table: Table, n_jobs: int | None) -> np.ndarray:
+        """The mean over the `references`, which are rows by `features`."""
+        sums = self._tour(replace(self._game, background=references), table, n_jobs)
+        sums /= len(references)
+        return sums
+
+    def _tour(self, game: Game, table: Table, n_jobs: int | None) -> np.ndarray:
+        cells, sums = table.cells, np.zeros((table.n_rows, *self._shape))
+        n_tours = max(1, len(game.background))
+
+        def explain_rows(start: int, stop: int) -> None:
+            path, work = self._work()
+            for batch in self._batches(n_tours):
+                check_cancelled()
+                add_shapley_values(game, path, work, cells, (start, stop), batch, sums)
+            self._spare_work.append((path, work))
+
+        visits = len(game.trees.nodes) * n_tours + math.prod(self._shape)
+        even_share = max(table.n_rows // (4 * LANES * usable_cores()), FEW_VISITS // visits)
+        n_vectors = max(1, min(even_share, VISITS_PER_CALL // visits))
+        parallel_ranges(explain_rows, table.n_rows, LANES * n_vectors, n_jobs)
+        return sums
+
+    def _batches(self, n_tours: int) -> list[tuple[int, int]]:
+        """Ranges of trees, each for one call."""
+        count, step = len(self._game.n_points), 1 + VISITS_PER_CALL // (self._largest * n_tours)
+        return [(first, min(first + step, count)) for first in range(0, count, step)]
+
+    def _work(self) -> tuple[Path, Work]:
+        with contextlib.suppress(IndexError):
+            return self._spare_work.pop()
+        n_points = int(self._game.n_points.max(initial=1))
+        work = new_work(self._depth, n_points, len(self.features), *self._shape)
+        return new_path(self._depth, len(self.columns)), work
+
+    def _sweep(self) -> Sweep:
+        with contextlib.suppress(IndexError):
+            return self._spare_sweeps.pop()
+        return new_sweep(self._largest, len(self.features), *self._shape)
+
+
+# Kept, because setting one up takes longer than explaining a row.
+_solvers: weakref.WeakKeyDictionary[Forest, tuple[bytes, _Solver]] = weakref.WeakKeyDictionary()
 
 
 class TreeShapley:
@@ -44,67 +142,25 @@ class TreeShapley:
     def __init__(
         self, forest: Forest, mix: np.ndarray, schema: Schema, background: Table | None
     ) -> None:
-        values, used = forest.values, forest.used_features
-        if values.shape[1] == len(mix) > mix.shape[1]:  # mixing first leaves fewer outputs to sum
-            values, mix = np.einsum("ik,ko->io", values, mix, order="C"), np.eye(mix.shape[1])
-        slot_of, player_of = np.full((2, schema.n_features), -1)
-        slot_of[used] = np.arange(len(used))
-        owners = schema.column_of_feature[used]
-        self.columns, player_of[used] = np.unique(owners, return_inverse=True)
-        self._width = len(self.columns) + 1  # of a row's sums, for each output
-        links = forest.tree_start, forest.tree_output, forest.set_start, forest.set_codes
-        trees = Trees(forest.nodes, forest.cover, values, *links, slot_of, player_of)
-
-        most_met = np.zeros(forest.n_trees, np.int64)
-        most_splits = int(np.diff(forest.tree_start).max(initial=0)) // 2
-        self._depth = survey(trees, new_path(most_splits, len(self.columns)), most_met)
-        absent = (
-            np.empty((0, len(used))) if background is None else dense_features(background, used)
-        )
-        self._game, n_tours = Game(trees, absent, *_rules(most_met)), max(1, len(absent))
-        self._mix = mix / n_tours
-        self._only_scales = np.array_equal(mix, mix[0, 0] * np.eye(len(mix)))
-
-        visits = forest.tree_start * n_tours
-        firsts = np.unique(visits[:-1] // VISITS_PER_CALL, return_index=True)[1].tolist()
-        self._batches = list(itertools.pairwise([*firsts, forest.n_trees]))
-        self._visits = int(visits[-1]) + self._width * len(mix)
-        self._spare: list[tuple[Path, Work]] = []
+        kept = _solvers.get(forest)
+        if kept is None or kept[0] != mix.tobytes():
+            kept = _solvers[forest] = mix.tobytes(), _Solver(forest, mix, schema)
+        self._solver, self._background, self.columns = kept[1], background, kept[1].columns
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
-        cells, out = table.cells, np.zeros((table.n_rows, self._width, len(self._mix)))
-
-        def explain_rows(start: int, stop: int) -> None:
-            path, work = self._scratch()
-            for batch in self._batches:
-                check_cancelled()
-                add_shapley_values(self._game, path, work, cells, (start, stop), batch, out)
-            self._spare.append((path, work))
-
-        even_share = max(table.n_rows // (4 * LANES * usable_cores()), FEW_VISITS // self._visits)
-        n_vectors = max(1, min(even_share, VISITS_PER_CALL // self._visits))
-        parallel_ranges(explain_rows, table.n_rows, LANES * n_vectors, n_jobs)
-        if self._only_scales:
-            out *= self._mix[0, 0]
+        solver, background = self._solver, self._background
+        if background is None:
+            sums = solver.by_cover(table, n_jobs)
+        elif table.n_rows * math.ceil(background.n_rows / LANES) < background.n_rows:
+            rows = dense_features(table, solver.features)
+            sums = np.array([self._by_symmetry(row, background, n_jobs) for row in rows])
         else:
-            out = np.einsum("rpk,ko->rpo", out, self._mix)
-        return out[:, :-1], out[0, -1]
+            sums = solver.against(dense_features(background, solver.features), table, n_jobs)
+        sums = solver.mixed(sums)
+        return sums[:, :-1], sums[0, -1]
 
-    def _scratch(self) -> tuple[Path, Work]:
-        with contextlib.suppress(IndexError):
-            return self._spare.pop()
-        n_points, n_slots = int(self._game.n_points.max(initial=1)), self._game.background.shape[1]
-        work = new_work(self._depth, n_points, n_slots, self._width, len(self._mix))
-        return new_path(self._depth, len(self.columns)), work
-
-
-_latest: weakref.WeakKeyDictionary[Forest, tuple[bytes, TreeShapley]] = weakref.WeakKeyDictionary()
-
-
-def by_cover(forest: Forest, mix: np.ndarray, schema: Schema) -> TreeShapley:
-    """Without a background. It is kept, as setting it up takes longer than explaining one row."""
-    kept = _latest.get(forest)
-    if kept is None or kept[0] != mix.tobytes():
-        kept = _latest[forest] = mix.tobytes(), TreeShapley(forest, mix, schema, None)
-    return kept[1]
+    def _by_symmetry(self, row: np.ndarray, background: Table, n_jobs: int | None) -> np.ndarray:
+        """Swapping row and reference negates the values, so the background can fill vectors."""
+        swapped = self._solver.against(row[None], background, n_jobs).mean(axis=0)
+        return np.vstack([-swapped[:-1], swapped.sum(axis=0)])
