@@ -41,10 +41,14 @@ def _blocks(stream: np.ndarray) -> list[np.ndarray]:
     return [stream[start : start + BLOCK_BYTES] for start in range(0, len(stream), BLOCK_BYTES)]
 
 
+def _threads_for(arrays: np.ndarray) -> int | None:
+    return 1 if len(arrays) <= BLOCK_BYTES else None
+
+
 def _pack(block: np.ndarray) -> bytes:
     # The low bytes of floats are noise, on which zlib is slow and gains nothing.
     probe = block[:: max(1, len(block) // PROBE_BYTES)].tobytes()
-    shrinks = len(zlib.compress(probe, 1)) < 0.95 * len(probe)
+    shrinks = len(block) < 2 * PROBE_BYTES or len(zlib.compress(probe, 1)) < 0.95 * len(probe)
     packed = zlib.compress(block.data, 1 if shrinks else 0)
     packed = packed.ljust(len(block) // MAX_RATIO + 1, b"\0")
     return BLOCK_LENGTH.pack(len(packed)) + packed
@@ -53,7 +57,8 @@ def _pack(block: np.ndarray) -> bytes:
 def pack(description: bytes, arrays: np.ndarray) -> list[bytes]:
     """The pieces of a file, in order."""
     _check_sizes(len(description), len(arrays))
-    blocks = parallel_map(_pack, _blocks(np.frombuffer(description, np.uint8)) + _blocks(arrays))
+    unpacked = _blocks(np.frombuffer(description, np.uint8)) + _blocks(arrays)
+    blocks = parallel_map(_pack, unpacked, _threads_for(arrays))
     length = HEADER.size + sum(map(len, blocks)) + CHECKSUM_BYTES
     pieces = [HEADER.pack(MAGIC, VERSION, length, len(description), len(arrays)), *blocks]
     checksum = hashlib.sha256()
@@ -110,5 +115,5 @@ def unpack(file: BinaryIO) -> tuple[bytes, np.ndarray]:
         jobs.append((body[start:at], block))
     if at != len(body):
         raise ModelFileError("it is damaged (its blocks do not fill it)")
-    parallel_map(_unpack, jobs)
+    parallel_map(_unpack, jobs, _threads_for(arrays))
     return description.tobytes(), arrays

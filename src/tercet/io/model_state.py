@@ -7,6 +7,7 @@ Only schemas, which all members of an ensemble share, are listed once and referr
 
 import copy
 import dataclasses
+import functools
 import inspect
 from typing import Any
 
@@ -37,6 +38,7 @@ SPLITTERS = (
 )
 
 
+@functools.cache
 def _parameter_names(cls: Any) -> list[str]:
     parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
     return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -47,6 +49,7 @@ def _is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and not issubclass(cls, Estimator)
 
 
+@functools.lru_cache(1024)
 def _may_hold(cls: type, name: str) -> bool:
     """Whether an instance may have this attribute. It must hide nothing that its class does."""
     if _is_record(cls):
