@@ -19,12 +19,8 @@ def sort_levels(fit: Shared, me: Member, node: Any, lines: np.ndarray, lane: int
 
     Gaps count as a level. A mean is shrunk towards the node's, so rare levels sort near the middle.
     """
-    bits, cell, keys, bins = (
-        fit.rows.count_bits,
-        cell_of_lane(lane),
-        me.sort_keys,
-        me.sorted_bins[lane],
-    )
+    bits, cell = fit.rows.count_bits, cell_of_lane(lane)
+    keys, bins = me.sort_keys, me.sorted_bins[lane]
     hessian = float(node.weight >> bits)
     mean = node.gradient / hessian
     prior = fit.settings.category_smoothing * hessian / row_count(fit, node.weight)

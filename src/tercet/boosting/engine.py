@@ -128,10 +128,8 @@ def start_engine(
         raise ValueError("Line-searched leaves and a user's loss need all rows on one machine")
     batch = _nodes_per_reduce(settings, counted[1] * len(features.usable), reduce)
     n_rows, length = len(rows.weights), histogram_length(features, listed)
-    sums, outbox = (
-        np.zeros(3 * n_outputs + 2),
-        np.zeros((2 * batch * bool(reduce), length), np.int64),
-    )
+    sums = np.zeros(3 * n_outputs + 2)
+    outbox = np.zeros((2 * batch * bool(reduce), length), np.int64)
 
     def exchange(request: int) -> None:
         assert reduce is not None

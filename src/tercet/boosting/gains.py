@@ -120,11 +120,8 @@ def _bound_stretches(
     most_rows = node.spare_rows + fit.settings.min_rows
     for stretch in range((len(lines) - LINE + STRETCH - 1) // STRETCH):
         simd.store(me.stretch_sums, (stretch, 0), sums)
-        lowest, highest, start = (
-            simd.splat(np.inf, GROUP),
-            simd.splat(0.0, GROUP),
-            LINE + stretch * STRETCH,
-        )
+        lowest, highest = simd.splat(np.inf, GROUP), simd.splat(0.0, GROUP)
+        start = LINE + stretch * STRETCH
         for at in range(start, min(start + STRETCH, len(lines)), LINE):
             sums += simd.load(lines, at, LINE)
             lowest = simd.minimum(lowest, _biased_gradients(sums))

@@ -155,10 +155,8 @@ def _add_sparse(
         if me.n_sparse_groups:
             simd.prefetch(places, starts[rows[i + AHEAD]])
             for entry in range(starts[row], starts[row + 1], ENTRY_RUN):
-                first, second = (
-                    simd.load_as(places, entry, np.int64),
-                    simd.load_as(places, entry + 2, np.int64),
-                )
+                first = simd.load_as(places, entry, np.int64)
+                second = simd.load_as(places, entry + 2, np.int64)
                 _add_to(histogram, first & 0xFFFFFFFF, cell)
                 _add_to(histogram, first >> 32, cell)
                 _add_to(histogram, second & 0xFFFFFFFF, cell)

@@ -34,12 +34,8 @@ def weighted_quantile(
         above = simd.reinterpret(
             simd.reinterpret(pivot + 0.0, np.int64) + (1 if pivot >= 0 else -1), np.float64
         )
-        low, high, sums, limits = (
-            start,
-            stop,
-            simd.splat(0.0, 2),
-            simd.with_lane(simd.splat(pivot, 2), 1, above),
-        )
+        low, high = start, stop
+        sums, limits = simd.splat(0.0, 2), simd.with_lane(simd.splat(pivot, 2), 1, above)
         for i in range(start, stop):
             pair = simd.load(pairs, 2 * i, 2)
             value, weight = simd.lane(pair, 0), simd.lane(pair, 1)
@@ -128,10 +124,8 @@ def _best_leaf(fit: Shared, me: Member, start: int, stop: int) -> float:
         median = weighted_quantile(me.pairs[2], me.pairs[1], start, stop, 0.5)
     for i in range(start, stop):
         pull = simd.maximum(simd.minimum(pairs[i, 0] - median, parameter), -parameter) * pairs[i, 1]
-        total, weight = (
-            total + (pull if settings.loss == HUBER else pairs[i, 0]),
-            weight + pairs[i, 1],
-        )
+        total += pull if settings.loss == HUBER else pairs[i, 0]
+        weight += pairs[i, 1]
     if settings.loss == HUBER:
         return median + total / weight
     return best_value(total, weight + settings.l2 + 1e-150, settings.l1, -np.inf, np.inf)
@@ -148,10 +142,8 @@ def _restore_order(fit: Shared, me: Member, values: np.ndarray, size: int) -> No
         )
     for left in range(1, size, 2):
         first, second = me.nodes[me.node_at[left]], me.nodes[me.node_at[left + 1]]
-        parent, sign = (
-            me.nodes[first.parent],
-            fit.features.monotonic[me.splits[first.parent].feature],
-        )
+        parent = me.nodes[first.parent]
+        sign = fit.features.monotonic[me.splits[first.parent].feature]
         middle = (values[left] + values[left + 1]) / 2
         bound_children(
             parent,

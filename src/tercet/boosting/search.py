@@ -131,10 +131,8 @@ def search_node(fit: Shared, me: Member, index: int, best: Any) -> None:
             feature = me.lane_feature[GROUP * group + lane]
             if feature >= 0 and me.in_node[feature]:
                 is_category = simd.convert(fit.features.is_category[feature], np.int64)
-                ordered, categories = (
-                    ordered | 1 - is_category << lane,
-                    categories | is_category << lane,
-                )
+                ordered |= 1 - is_category << lane
+                categories |= is_category << lane
         lines = histogram[me.group_start[group] : me.group_start[group + 1]]
         if ordered:
             _search_ordered(fit, me, node, lines, group, ordered, best)

@@ -70,12 +70,8 @@ def _count_below(xs: Any, edges: np.ndarray, start: int, n_edges: int, zeros: An
 @helper
 def code_values(coder: Coder, column: int, values: np.ndarray, count: int, out: np.ndarray) -> None:
     """out[i] = the bin of values[i]. Both arrays need room up to a multiple of 32."""
-    start, n_edges, edges, rough = (
-        coder.start[column],
-        coder.n_edges[column],
-        coder.edges,
-        coder.rough,
-    )
+    start, n_edges = coder.start[column], coder.n_edges[column]
+    edges, rough = coder.edges, coder.rough
     if n_edges < 0:
         for i in range(count):
             x = values[i]
@@ -132,10 +128,8 @@ def pack_sets(members: np.ndarray) -> np.ndarray:
 def in_set(bin_set: np.ndarray, bins: Any) -> Any:
     """For 16 bins, the mask of those in the set."""
     column, row = bins & 15, bins >> 4
-    low, high = (
-        simd.look_up(simd.load(bin_set, 0, 16), column),
-        simd.look_up(simd.load(bin_set, 16, 16), column),
-    )
+    low = simd.look_up(simd.load(bin_set, 0, 16), column)
+    high = simd.look_up(simd.load(bin_set, 16, 16), column)
     bit_of_row = simd.convert(1 << (simd.iota(16) & 7), np.uint8)
     return simd.select(bins < 128, low, high) & simd.look_up(bit_of_row, row) != 0
 
