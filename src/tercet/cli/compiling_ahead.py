@@ -78,7 +78,7 @@ def _sample(data: Dataset) -> Dataset:
 
 def rehearse() -> None:
     """The second process: one fold of each forest and kernel model, on the rows that it is sent."""
-    plan = make_plan(pickle.load(sys.stdin.buffer), 2, None, AMPLE_SECONDS, 1, 0)
+    plan = make_plan(pickle.load(sys.stdin.buffer), None, None, AMPLE_SECONDS, 1, 0)
     candidates = list(Portfolio(plan, wants_median=False).candidates(starts_quickly=False))
     (train, test), allowance = plan.folds[0], Allowance(AMPLE_SECONDS, np.inf)
     # Forests predict with the kernels of boosting, which the first process compiles.

@@ -73,7 +73,7 @@ def read_rows(path: str, asked: Roles, options: ReadOptions) -> TypedRows:
     reader = ColumnReader(options, {name: kind for name, kind in expected.items() if name})
     part_of = roles.by_column()
     names = [name for name in cells.frame.columns if part_of.get(name) != "dropped"]
-    frame = typed_columns(cells, names, reader)
+    frame = typed_columns(cells, names, reader).rechunk()  # or each ingestion would copy it
     has_target = frame.get_column(roles.target).is_not_null()
     if left_out := len(has_target) - int(has_target.sum()):
         frame, cells = frame.filter(has_target), cells.filter(has_target)
