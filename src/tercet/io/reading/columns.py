@@ -66,6 +66,8 @@ class ColumnReader:
 
     def _prepared(self, column: pl.Series, forced: Mapping[str, str | None]) -> pl.Series:
         """A column that its file has typed goes back to text where an option is about it."""
+        if column.name not in forced and not self.options.missing:
+            return column
         if column.dtype == pl.String or column.dtype.is_nested() or column.dtype == pl.Binary:
             return column
         is_number = column.dtype.is_numeric()

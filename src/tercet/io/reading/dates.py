@@ -1,5 +1,6 @@
 """Dates in their usual spellings, with or without a time. A time with a zone becomes UTC."""
 
+import re
 from typing import Any
 
 import polars as pl
@@ -45,7 +46,7 @@ SPELLINGS_BY_ORDER = {
     "ymd": [r"(?<y>\d\d)-(?<m>\d\d)-(?<d>\d\d)"],
 }
 SHORT_YEAR_FIRST = r"(?<y>\d\d)[/.](?<m>\d\d?)[/.](?<d>\d\d?)"  # too rare to suspect unasked
-ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{time}" for time in (" %T%.f", "T%T%.f", "T%T%.fZ"))]
+ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:(?P<mark>[ T])[\d:.]+(?P<zone>Z?))?")
 MAY_BE_DATE = (
     r"(?i)\d[-/.] ?\d\d? ?[-/.] ?\d|^\d{4}[-/年m]\d|^\d\d?[-/]\d{4}$"
     rf"|(?:{MONTH_START})\D{{0,8}}\d|^\d{{4}}[- /](?:{MONTH_START})"
@@ -57,16 +58,14 @@ FIRST_SHORT_YEAR = 69  # as in POSIX: 68 is 2068, and 69 is 1969
 
 def plain_dates(text: pl.Series) -> pl.Series | None:
     """The quick way, for a column that has only blanks and dates in one ISO 8601 format."""
-    for form in ISO_FORMATS:
-        for part in text.drop_nulls().head(1), text:
-            moments = part.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-            earliest: Any = moments.cast(pl.Int64).min()
-            # Polars would take 01-02-03 for a day in the year 1.
-            if moments.null_count() > part.null_count() or earliest is None or earliest < YEAR_1000:
-                break
-        else:
-            return moments
-    return None
+    first = ISO_MOMENT.fullmatch(next(iter(text.drop_nulls().head(1)), ""))
+    if first is None:
+        return None
+    form = "%Y-%m-%d" + (f"{first['mark']}%T%.f{first['zone']}" if first["mark"] else "")
+    moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    earliest: Any = moments.cast(pl.Int64).min()
+    # Polars would take 01-02-03 for a day in the year 1.
+    return None if moments.null_count() > text.null_count() or earliest < YEAR_1000 else moments
 
 
 def read_dates(text: pl.Series, is_expected: bool, order: str | None) -> dict[str, pl.Series]:

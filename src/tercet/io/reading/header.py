@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tercet.io.reading.cells import Request
 from tercet.io.reading.messages import ReadError, counted, note, quoted
 from tercet.io.reading.names import loose
-from tercet.io.reading.text import GAP_WORDS
+from tercet.io.reading.text import is_gap_word
 
 SAMPLE_ROWS = 100
 SAMPLE_COLUMNS = 200
@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell.strip()]
+        return list(filter(str.strip, self.cells))
 
     @property
     def is_empty(self) -> bool:
@@ -40,7 +40,12 @@ def is_figure(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.strip().lower() not in GAP_WORDS and not is_figure(cell)
+    return not is_gap_word(cell) and not is_figure(cell)
+
+
+def _holds_figures(column: Sequence[str]) -> bool:
+    is_plain = "".join(column).replace(".", "").replace("-", "").isdecimal()
+    return is_plain or sum(map(is_figure, column)) > sum(map(_is_word, column))
 
 
 def find_header(records: Sequence[Record], request: Request, word: str) -> Record | None:
@@ -76,7 +81,7 @@ def _guess_line(records: Sequence[Record], word: str) -> int:
     rows = _wide_rows(records)
     body = rows[len(rows) // 2 :] if len(rows) > 1 else []
     columns = list(zip(*(row.cells for row in body), strict=True))
-    numeric = [j for j, c in enumerate(columns) if sum(map(is_figure, c)) > sum(map(_is_word, c))]
+    numeric = [j for j, c in enumerate(columns) if _holds_figures(c)]
 
     def is_data(row: Record) -> bool:
         cells = [row.cells[j] for j in numeric]
@@ -160,9 +165,9 @@ def _wide_rows(records: Sequence[Record]) -> list[Record]:
     """The rows that fill more than half of the table's width, padded to one length."""
     rows = [Record(line, cells[:SAMPLE_COLUMNS]) for line, cells in records]
     width = max(len(row.cells) for row in rows)
-    counts = sorted(len(row.filled) for row in rows)
-    typical = counts[len(counts) * 3 // 4]
-    wide = [row for row in rows if len(row.filled) > typical / 2]
+    counts = [len(row.filled) for row in rows]
+    typical = sorted(counts)[len(counts) * 3 // 4]
+    wide = [row for row, count in zip(rows, counts, strict=True) if count > typical / 2]
     return [Record(line, cells + [""] * (width - len(cells))) for line, cells in wide]
 
 

@@ -25,7 +25,11 @@ from tercet.io.reading.separator import (
 )
 
 SAMPLE_CHARACTERS, FEWEST_LONG_LINES = 1 << 18, 12
-PLAIN_NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,17})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE]-[0-9]+)?)?")
+# For a column's cells, each followed by a line feed.
+PLAIN_NUMBERS = re.compile(
+    r"(?:(?:-?+(?:0|[1-9][0-9]{0,17}+)(?:\.[0-9]++(?:[eE][-+]?[0-9]+)?+|[eE]-[0-9]+)?+)?+\n)*+"
+)
+DOUBTFUL_NUMBERS = re.compile(rf"(?:(?:{GROUPED_BY_POINTS}|-?[0-9]*)\n)*+")
 
 
 @dataclass(frozen=True)
@@ -105,9 +109,9 @@ def _row_width(labels: list[str], records: list[Record]) -> int:
 
 
 def _guess(column: tuple[str, ...]) -> Any:
-    if not any(column) or not all(map(PLAIN_NUMBER.fullmatch, column)):
+    text = "\n".join(column) + "\n"
+    if not any(column) or not PLAIN_NUMBERS.fullmatch(text):
         return None
-    fractions = [cell for cell in column if not cell.lstrip("-").isdigit() and cell]
-    if not fractions:
+    if not any(mark in text for mark in ".eE"):
         return pl.Int64
-    return None if all(re.fullmatch(GROUPED_BY_POINTS, c) for c in fractions) else pl.Float64
+    return None if DOUBTFUL_NUMBERS.fullmatch(text) else pl.Float64

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from tercet.io.reading.text import blank_out, is_gap
+from tercet.io.reading.text import blank_out, is_gap, is_gap_word
 
 GROUPED_BY_POINTS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"  # 1.234, which has two readings
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc})"
@@ -24,7 +24,8 @@ def plain_numbers(text: pl.Series, dtype: Any) -> pl.Series | None:
     numbers = text.cast(dtype, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers
-    return numbers if is_gap(text.filter(numbers.is_null()).unique()).all() else None
+    others = text.filter(numbers.is_null()).drop_nulls()
+    return numbers if is_gap_word(others[0]) and is_gap(others.unique()).all() else None
 
 
 def is_code(text: pl.Series) -> bool:

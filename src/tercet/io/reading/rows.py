@@ -35,7 +35,9 @@ def _is_blank(column: pl.Series) -> pl.Series:
 
 def filled_rows(cells: Cells) -> Cells:
     """In a table of one column, an empty row is a missing value, and stays."""
-    if cells.frame.width < 2:
+    if cells.frame.width < 2 or any(
+        c.dtype != pl.String and not c.has_nulls() for c in cells.frame
+    ):
         return cells
     is_empty = pl.repeat(True, cells.frame.height, eager=True)
     for column in sorted(cells.frame, key=lambda column: column.dtype == pl.String):

@@ -12,6 +12,7 @@ from tercet.io.reading.messages import ReadError
 
 SEPARATORS = "\t;|,"  # in a tie the earlier wins, since the later is likelier inside a cell
 SEPARATOR_LINE = re.compile(r'"?sep=([!#-~\t])"?[\s,;|]*', re.IGNORECASE)
+SCORED_ROWS, SCORED_CELLS = 30, 50
 Lines = Sequence[tuple[int, str]]
 
 
@@ -68,11 +69,14 @@ def find_separator(lines: Lines, no_quotes: bool) -> str:
         if width < 2:
             # Titles may outnumber the rows of a tiny table.
             return 0.1 * sum(len(a.cells) == len(b.cells) for a, b in itertools.pairwise(split))
-        cells = [cell for record in split for cell in record.cells[:50]]
+        cells = [cell for record in split[:SCORED_ROWS] for cell in record.cells[:SCORED_CELLS]]
         return agreeing * (1 + sum(map(_is_whole_cell, cells)) / len(cells))
 
-    scores = {separator: score(separator) for separator in SEPARATORS}
-    best = max(SEPARATORS, key=scores.__getitem__)
+    present = [mark for mark in SEPARATORS if any(mark in text for _, text in lines)]
+    if present in ([], [","]):
+        return ","
+    scores = {separator: score(separator) for separator in present}
+    best = max(present, key=scores.__getitem__)
     return best if scores[best] else ","
 
 

@@ -1,5 +1,6 @@
 """Cells as text: tidying them, the words for a gap, and levels that are spelt in two ways."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import polars as pl
@@ -12,7 +13,6 @@ GAP_WORDS = frozenset(
     | {"null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
-GAP = f"(?i)^[{PADDING}]*(?:{'|'.join(map(pl.escape_regex, sorted(GAP_WORDS)))})[{PADDING}]*$"
 UNTIDY = r"^$|^ | $|[^ -~]"
 MOST_LEVELS_COMPARED = 20_000
 
@@ -49,7 +49,11 @@ def blank_out(values: pl.Series, mask: pl.Series) -> pl.Series:
 
 
 def is_gap(text: pl.Series) -> pl.Series:
-    return text.str.contains(GAP).fill_null(True)
+    return text.str.strip_chars(PADDING).str.to_lowercase().is_in(list(GAP_WORDS)).fill_null(True)
+
+
+def is_gap_word(cell: str) -> bool:
+    return cell.strip(PADDING).lower() in GAP_WORDS
 
 
 def reconcile_spellings(column: pl.Series, merge: bool) -> pl.Series:
@@ -57,22 +61,29 @@ def reconcile_spellings(column: pl.Series, merge: bool) -> pl.Series:
 
     Case can carry meaning (aa, Aa and AA are three genotypes), so merging is never the default.
     """
-    level = pl.col("level")
-    key = level.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     # Names and ids are too many to compare, and too rare for it to matter.
-    if not merge and column.head(2 * MOST_LEVELS_COMPARED).n_unique() > MOST_LEVELS_COMPARED:
+    is_long = not merge and len(column) > MOST_LEVELS_COMPARED
+    if is_long and column.head(2 * MOST_LEVELS_COMPARED).n_unique() > MOST_LEVELS_COMPARED:
         return column
-    levels = column.unique().drop_nulls().to_frame("level")
-    if not levels.select(key.is_duplicated().any()).item():
+    levels = column.unique().drop_nulls().to_list()
+    if len(set(map(_plain_spelling, levels))) == len(levels):
         return column
     counts = column.alias("level").value_counts().drop_nulls()
-    ranked = counts.sort("count", "level", descending=[True, False])
-    odd = ranked.select(level, usual=level.first().over(key)).filter(level != pl.col("usual"))
+    commonest: dict[str, str] = {}
+    odd = {
+        level: usual
+        for level in counts.sort("count", "level", descending=[True, False])["level"]
+        if (usual := commonest.setdefault(_plain_spelling(level), level)) != level
+    }
     if merge:
-        return column.replace(odd["level"], odd["usual"])
-    rarer, usual = map(quoted, odd.row(0))
+        return column.replace(odd)
+    rarer, usual = map(quoted, next(iter(odd.items())))
     note(
         f"Column {quoted(column.name)} holds both {usual} and {rarer}, which are kept apart; "
         "--ignore-case makes them one"
     )
     return column
+
+
+def _plain_spelling(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).lower().rstrip(".")

@@ -11,17 +11,19 @@ from tercet.io.reading.cells import Cells
 from tercet.io.reading.messages import ReadError, quoted
 from tercet.io.reading.rows import filled_rows
 
-TOTAL_WORDS = (
-    "(?:grand |sub[- ]?|sous-)?totals?|sum|(?:zwischen)?summe|gesamt|(?:teil|gesamt)?ergebnis"
-    "|(?:sub)?tota(?:le|al)|итого?|[合总小][计計]|汇总"
-)
-AVERAGE_WORDS = "average|mean|avg"
-TOTAL = re.compile(f"(?:{TOTAL_WORDS}) ?:?", re.IGNORECASE)
-AVERAGE = re.compile(f"(?:{AVERAGE_WORDS}) ?:?", re.IGNORECASE)
-GROUP_LABEL = rf"(?i)(?-u:\b)(?:{TOTAL_WORDS}|{AVERAGE_WORDS})(?-u:\b)|итог|[合总小][计計]|汇总"
+TOTAL_WORDS = [
+    *("total", "totals", "subtotal", "subtotals", "sum", "totale", "subtotale", "totaal"),
+    *("summe", "zwischensumme", "gesamt", "ergebnis", "teilergebnis", "gesamtergebnis"),
+    *("итог", "Итог", "итого", "合计", "总计", "小计", "汇总", "合計", "小計", "總計"),
+]
+AVERAGE_WORDS = ["average", "mean", "avg"]
+TOTAL = re.compile(f"(?:grand |sub[- ]|sous-)?(?:{'|'.join(TOTAL_WORDS)}) ?:?", re.IGNORECASE)
+AVERAGE = re.compile(f"(?:{'|'.join(AVERAGE_WORDS)}) ?:?", re.IGNORECASE)
+LABEL_WORDS = TOTAL_WORDS + AVERAGE_WORDS
+GROUP_LABEL = f"(?i)(?:^|[^a-z])(?:{'|'.join(LABEL_WORDS)})(?:$|[^a-z])"
 FOOTER_ROWS, NOTE_ROWS = 3, 20
 # Subtotals recur, so the start of a table shows them.
-SEARCHED_ROWS, SEARCHED_COLUMNS, SEARCHED_GROUPS = 100_000, 20, 10
+SEARCHED_ROWS, SEARCHED_COLUMNS, SEARCHED_GROUPS = 100_000, 50, 10
 # The share of a row's numbers that must be sums. Beside a label there may be a year or a price.
 LABELLED_SHARE, UNLABELLED_SHARE = 0.25, 0.9
 MOST_LISTED = 20
@@ -101,12 +103,13 @@ def refuse_subtotals(cells: Cells, typed: pl.DataFrame) -> None:
 
     Either may be data, so it takes both together, or numbers that sum the rows in between.
     """
-    columns = {column.name: column for frame in (cells.frame, typed) for column in frame}
-    numeric = [c for c in typed if c.dtype.is_numeric()][:SEARCHED_COLUMNS]
-    others = [c.head(SEARCHED_ROWS) for c in columns.values() if not c.dtype.is_numeric()]
-    others = others[:SEARCHED_COLUMNS]
-    texts = [column for column in others if column.dtype == pl.String]
-    marks = [text.str.contains(GROUP_LABEL) for text in texts]
+    names, known = cells.frame.columns[:SEARCHED_COLUMNS], set(typed.columns)
+    first = [
+        (typed if n in known else cells.frame).get_column(n).head(SEARCHED_ROWS) for n in names
+    ]
+    numeric = [column for column in first if column.dtype.is_numeric()]
+    others = [column for column in first if not column.dtype.is_numeric()]
+    marks = [text.str.contains(GROUP_LABEL) for text in others if _may_hold_labels(text)]
     labelled = [mark.arg_true().to_list() for mark in marks if mark.any()]
     blank = [column.is_null().arg_true().to_list() for column in others if column.has_nulls()]
     for rows in labelled:
@@ -116,6 +119,12 @@ def refuse_subtotals(cells: Cells, typed: pl.DataFrame) -> None:
         for rows in suspects:
             if numeric and _sum_their_groups(numeric, rows, share):
                 raise _total_error(cells, rows, "with the sums of the rows above or below")
+
+
+def _may_hold_labels(column: pl.Series) -> bool:
+    """Spares most columns the pattern, which is slow to compile."""
+    is_text = column.dtype == pl.String
+    return is_text and column.str.contains_any(LABEL_WORDS, ascii_case_insensitive=True).any()
 
 
 def _sum_their_groups(columns: list[pl.Series], rows: list[int], share: float) -> bool:
