@@ -6,7 +6,6 @@ from scipy import sparse
 from tercet import LogisticRegression, Ridge
 from tercet.data.containers import open_input
 from tercet.linear import scores
-from tercet.linear.products import self_products
 
 pytestmark = pytest.mark.kernels
 
@@ -44,6 +43,23 @@ def test_scores_are_the_design_times_the_coefficients(container, n_classes, monk
     np.testing.assert_array_equal(model.predict(given), best)
 
 
+@pytest.mark.parametrize("width", [1, 4, 7, 41])
+def test_a_score_does_not_depend_on_the_layout_or_the_other_rows(width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(203, width)).astype(np.float32)
+    model = Ridge().fit(X, rng.normal(size=203))
+    X[150, 0] = np.nan
+    expected = model.predict(X)
+    np.testing.assert_allclose(expected, through_the_design(model, X), atol=1e-12)
+    for other in X.astype(float), np.asfortranarray(X), CONTAINERS["strided"](X):
+        np.testing.assert_array_equal(model.predict(other), expected)
+    np.testing.assert_array_equal(model.predict(X[::-1]), expected[::-1])
+    np.testing.assert_array_equal(model.predict(model._table(X).take([9, 2])), expected[[9, 2]])
+    X[1:] *= rng.random((202, width)) < 0.1
+    batch = model.predict(sparse.csr_array(X[:100]))
+    assert model.predict(sparse.csr_array(np.repeat(X[:1], 64, axis=0)))[0] == batch[0]
+
+
 def test_levels_gaps_and_single_rows_of_a_frame():
     X, y = with_gaps(3, width=4)
     frame = pd.DataFrame(X).add_prefix("x").assign(level=np.array(["a", "b", None])[y], last=y)
@@ -73,12 +89,6 @@ def test_coefficients_set_by_hand_are_used_if_they_fit():
     model.coef_ = np.ones(2)
     with pytest.raises(ValueError, match="3 columns"):
         model.predict(np.eye(3))
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (2, 0), (3, 128), (7, 131), (29, 1001)])
-def test_self_products(shape):
-    chunk = np.random.default_rng(0).normal(size=shape)
-    np.testing.assert_allclose(self_products(chunk), chunk @ chunk.T, atol=1e-10)
 
 
 def test_sparse_indices_are_sorted_summed_or_refused():

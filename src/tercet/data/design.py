@@ -39,6 +39,7 @@ class Layout(Struct):
     fill: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
+    is_plain: bool
 
 
 @kernel
@@ -81,7 +82,7 @@ class Design(Stored):
 
     @cached_property
     def n_outputs(self) -> int:
-        return int(self.first_output[-1]) + len(self.flagged)
+        return len(self.fill) if self.is_plain else int(self.first_output[-1]) + len(self.flagged)
 
     @cached_property
     def feature_of_output(self) -> np.ndarray:
@@ -122,7 +123,8 @@ class Design(Stored):
         indicator[self.flagged] = np.arange(self.first_output[-1], self.n_outputs)
         centre = np.zeros(count) if self.centre is None else self.centre
         scale = np.ones(count) if self.scale is None else self.scale
-        return Layout(self.first_output, self.schema.n_levels, indicator, self.fill, centre, scale)
+        outputs = self.first_output, self.schema.n_levels, indicator
+        return Layout(*outputs, self.fill, centre, scale, self.is_plain)
 
     def transform(
         self,
@@ -243,8 +245,9 @@ def design_from(table: Table, moments: Moments, standardize: bool) -> Design:
     schema = table.schema
     ordered = schema.n_levels == 0
     fill = np.where(ordered, moments.mean, 0)
-    # The parts of a date are missing together, so only the first gets an indicator.
-    flagged = np.flatnonzero(moments.has_gaps & (np.diff(schema.column_of_feature, prepend=-1) > 0))
+    flagged = moments.has_gaps.nonzero()[0]
+    if len(flagged):  # the parts of a date are missing together, so only the first has an indicator
+        flagged = flagged[np.diff(schema.column_of_feature, prepend=-1)[flagged] > 0]
     if not np.isfinite(moments.variance).all():
         name = schema.source_of(int(np.argmin(np.isfinite(moments.variance)))).name
         raise ValueError(f"Column {name!r} holds values too large to square: rescale it")

@@ -15,7 +15,9 @@ from scipy.linalg import lapack
 from tercet.core.links import probabilities
 from tercet.data.reduce import summed
 from tercet.linear.objective import Objective, Point
+from tercet.linear.products import gram_matrix
 from tercet.linear.rows import Rows
+from tercet.runtime import simd
 from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled, parallel_map
 
@@ -40,7 +42,7 @@ def _draw(
     """Systematic sampling: a row is taken each time that the summed chances pass a whole number."""
     count, inverse = 0, 1 / unit
     for row in range(len(curvature)):
-        chance = min(curvature[row] * lengths[row] * inverse, 1.0)
+        chance = simd.minimum(curvature[row] * lengths[row] * inverse, 1.0)
         due += chance
         if due >= 1 and count < len(rows):
             due -= 1
@@ -56,7 +58,7 @@ def _sample(
     if size >= rows.n_total:
         return None, np.ones(len(curvature))
     lengths = rows.lengths
-    total = summed(np.array([curvature @ lengths[: len(curvature)]]), rows.reduce)[0]
+    total = summed(curvature @ lengths[: len(curvature)], rows.reduce)[0]
     chosen, chances = np.empty(size + 1, np.int64), np.empty(size + 1)
     count = _draw(curvature, lengths, max(total / size, 1e-300), phase, chosen, chances)
     return chosen[:count], chances[:count]
@@ -66,12 +68,7 @@ def weighted_gram(rows: Rows, curvature: np.ndarray, size: int, phase: float) ->
     """The sum of curvature * x x' over the rows, estimated from about `size` of them."""
     chosen, chances = _sample(rows, curvature, size, phase)
     roots = np.sqrt(curvature if chosen is None else curvature[chosen] / chances)
-
-    def gram(chunk: np.ndarray, where: slice) -> np.ndarray:
-        chunk *= roots[where]
-        return chunk @ chunk.T
-
-    return rows.sum_over_chunks(gram, chosen)
+    return gram_matrix(rows, rows.source(chosen, roots))
 
 
 def class_contrasts(rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +114,7 @@ def loss_hessian(
             total -= spread @ spread.T
         return total
 
-    hessian = objective.rows.sum_over_chunks(products, chosen)
+    hessian = objective.rows.sum_over_chunks(products, objective.rows.source(chosen))
     # p (1 - p) is the sum of p q over the other classes, which loses no digits when p is near 1.
     blocks, own = hessian.reshape(width, n_classes, width, n_classes), np.arange(n_classes)
     blocks[:, own, :, own] = 0
@@ -271,7 +268,7 @@ class Curvature:
     def _factorise(self, matrix: np.ndarray) -> np.ndarray:
         factor = factorise(matrix)
         self.is_diagonal = False
-        self.needs_float64 = bool(
-            (factor.diagonal() ** 2 < FLOAT32_PIVOT * matrix.diagonal()).any()
-        )
+        is_rough = self.objective.rows.dtype == np.float32
+        if is_rough and (factor.diagonal() ** 2 < FLOAT32_PIVOT * matrix.diagonal()).any():
+            self.needs_float64 = True  # never reset, so blocks may finish in any order
         return factor

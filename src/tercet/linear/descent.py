@@ -1,12 +1,10 @@
-"""What the descent methods share: when to stop, the line search, and the L-BFGS memory."""
+"""What the descent methods share: when to stop, and the line search."""
 
-import collections
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 
 from tercet.data.reduce import summed
 from tercet.linear.objective import Objective, Point
@@ -15,6 +13,7 @@ from tercet.runtime.threads import check_cancelled
 
 SUFFICIENT_DECREASE = 1e-4
 LONGEST_SEARCH = 40
+ROUNDING = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 SMALLEST_GAP, STALLED_GAP = 1e-19, 1e-9  # as shares of the objective
 
 
@@ -31,7 +30,7 @@ class Limits:
         check_cancelled()
         if self.deadline is None:
             return False
-        return bool(summed(np.array([int(time.monotonic() >= self.deadline)]), rows.reduce)[0])
+        return bool(summed(time.monotonic() >= self.deadline, rows.reduce)[0])
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,27 @@ def is_close(objective: Objective, point: Point, gap: float, tol: float) -> bool
     if share > tol / 10:
         return False
     rows, gradient = objective.rows, objective.steepest(point)
-    unscaled = gradient / np.where(rows.scaling.factor > 0, rows.scaling.factor, 1)[:, None]
-    unscaled[:-1] += rows.scaling.centre[:, None] * gradient[-1]
+    unscaled = gradient / np.where(rows.factor > 0, rows.factor, 1)[:, None]
+    unscaled[:-1] += rows.centre[:, None] * gradient[-1]
     return bool(np.abs(unscaled).max() <= tol / 4 * rows.n_total)
 
 
 def has_stalled_close(objective: Objective, point: Point, gap: float) -> bool:
     """Whether a search that found no lower point failed only through rounding."""
     return gap <= STALLED_GAP * _size(objective, point)
+
+
+def _least_on_line(
+    objective: Objective, point: Point, slope: float, direction: np.ndarray
+) -> Point | None:
+    """A quadratic's gradient is linear, so one trial gives the exact minimum."""
+    change = objective.at(point.theta + direction).gradient - point.gradient
+    bend = float(np.vdot(change, direction))
+    if not slope < 0 < bend:
+        return None
+    length = -slope / bend
+    value, gradient = point.value + length * slope / 2, point.gradient + length * change
+    return Point(point.theta + length * direction, value, gradient, point.curvature)
 
 
 def search_line(
@@ -79,15 +91,17 @@ def search_line(
 
     A coefficient stops at 0 rather than take the opposite of its entry in `signs`.
     """
-    noise = 10 * np.finfo(objective.rows.dtype).eps * (point.value + objective.rows.n_total)
+    if objective.is_quadratic:
+        return _least_on_line(objective, point, slope, direction)
+    noise = 10 * ROUNDING[objective.rows.dtype] * (point.value + objective.rows.n_total)
     length = 1.0
     for _ in range(LONGEST_SEARCH):
         theta = point.theta + length * direction
         trial = objective.at(theta if signs is None else theta * (theta * signs >= 0))
         rise, step = trial.value - point.value, trial.theta - point.theta
-        if not step.any():
-            return None
         if abs(rise) <= noise:
+            if not step.any():
+                return None
             # Too small to tell from the values; the trapezoid rule on the gradients still can.
             rise = np.vdot(point.gradient + trial.gradient, step) / 2
             rise += objective.lasso_change(point.theta, trial.theta)
@@ -96,31 +110,3 @@ def search_line(
         parabola = -slope * length / (2 * (rise - slope * length))
         length *= min(0.5, parabola) if parabola > 0.05 else 0.05
     return None
-
-
-class Memory:
-    """The last steps, and the changes that they made to the gradient (limited-memory BFGS)."""
-
-    def __init__(self, length: int) -> None:
-        self.pairs: collections.deque[tuple[np.ndarray, np.ndarray, float]]
-        self.pairs = collections.deque(maxlen=length)
-
-    def add(self, step: np.ndarray, change: np.ndarray) -> None:
-        if (product := np.vdot(step, change)) > 0:
-            self.pairs.append((step.ravel(), change.ravel(), float(product)))
-
-    def solve(
-        self, gradient: np.ndarray, first_guess: Callable[[np.ndarray], np.ndarray], rescale: bool
-    ) -> np.ndarray:
-        """The inverse Hessian times `gradient`: `first_guess`, corrected by the memory."""
-        rest, shares = gradient.flatten(), []
-        for step, change, product in reversed(self.pairs):
-            shares.append(step @ rest / product)
-            daxpy(change, rest, a=-shares[-1])
-        result = first_guess(rest.reshape(gradient.shape)).ravel()
-        if rescale and self.pairs:
-            _, change, product = self.pairs[-1]
-            result *= product / np.vdot(change, first_guess(change.reshape(gradient.shape)))
-        for step, change, product in self.pairs:
-            daxpy(step, result, a=shares.pop() - change @ result / product)
-        return result.reshape(gradient.shape)

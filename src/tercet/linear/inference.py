@@ -17,6 +17,7 @@ from tercet.linear.curvature import factorise, loss_hessian
 from tercet.linear.descent import Limits, search_line
 from tercet.linear.objective import Objective, Point
 from tercet.linear.problem import Problem
+from tercet.linear.products import gram_matrix
 
 LARGEST_SUMMARY = 1024  # coefficients
 NEWTON_STEPS = 8
@@ -123,7 +124,7 @@ def infer(
 ) -> tuple[np.ndarray, Inference]:
     """Polishes an unpenalised solution, and describes it."""
     rows, (width, n_outputs) = objective.rows, theta.shape
-    gram, base = rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T), int(n_outputs > 1)
+    gram, base = gram_matrix(rows, rows.source()), int(n_outputs > 1)
     kept = independent_terms(problem.design, gram)
     if not len(kept):
         nothing = np.full((n_outputs - base, width), np.nan)

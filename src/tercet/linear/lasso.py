@@ -10,7 +10,8 @@ import collections
 import numpy as np
 
 from tercet.linear.curvature import Curvature
-from tercet.linear.descent import Limits, Memory, Solution, has_stalled_close, is_close, search_line
+from tercet.linear.descent import Limits, Solution, has_stalled_close, is_close, search_line
+from tercet.linear.memory import Memory
 from tercet.linear.objective import Objective, Point
 from tercet.runtime.compiler import kernel
 
@@ -65,7 +66,7 @@ def _newton_step(
 def _orthant_step(objective: Objective, point: Point, history: collections.deque) -> np.ndarray:
     steepest = objective.steepest(point).ravel()
     free = np.flatnonzero((steepest != 0) | (point.theta.ravel() != 0))
-    memory = Memory(MEMORY)
+    memory = Memory(MEMORY, len(free))
     for step, change in history:
         memory.add(step[free], change[free])
     each = max(point.curvature / objective.shape[1], 1e-6 * objective.rows.n_total)

@@ -3,8 +3,7 @@
 As in scikit-learn, the intercept is the coefficient of a constant feature, and is penalised too.
 """
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,16 +11,19 @@ from tercet.core.rules import POSITIVE, one_of
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce
 from tercet.linear.descent import Limits, Solution
+from tercet.linear.hinge import ascend_dual, minimise_hinge
 from tercet.linear.losses import HINGE
-from tercet.linear.margins import ascend_dual, minimise_hinge
 from tercet.linear.model import FLOAT32_TOL, NO_SOLVER, SHARED_RULES, LinearClassifier
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective, loss_on
 from tercet.linear.problem import Problem, pose
+from tercet.linear.rows import Rows
 
 WIDE = 256  # up to this many features, Newton's method is quicker on sparse rows too
+STIFF = 3  # C times a row's squared length, beyond which coordinate ascent crawls on tall data
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LinearSVC(LinearClassifier):
     """A linear support vector classifier for wide, sparse or very tall data.
 
@@ -37,6 +39,12 @@ class LinearSVC(LinearClassifier):
     The other parameters are scikit-learn's. `coef_` has a column for each of `design_.names`.
     """
 
+    penalty: str = field(default="l2", kw_only=False)
+    loss: str = field(default="squared_hinge", kw_only=False)
+    C: float = 1.0
+    multi_class: str = "ovr"
+    intercept_scaling: float = 1
+
     _rules = {
         **SHARED_RULES,
         "penalty": one_of("l2", "l1"),
@@ -46,39 +54,6 @@ class LinearSVC(LinearClassifier):
         "intercept_scaling": POSITIVE,
     }
     _instead = {"dual": NO_SOLVER}
-
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        standardize: bool = False,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.standardize = standardize
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -105,11 +80,18 @@ class LinearSVC(LinearClassifier):
         self._keep(problem, solutions, deadline)
         self.n_iter_ = int(self.n_iter_.max())
 
+    def _suits_dual(self, rows: Rows, C: float) -> bool:
+        is_plain = self.penalty == "l2" and not self.standardize and rows.reduce is None
+        if not (is_plain and rows.table.is_sparse and rows.width > WIDE):
+            return False
+        spreads = 1 / rows.factor[:-1][rows.factor[:-1] > 0]
+        is_stiff = rows.n_total > len(spreads) and C * (spreads @ spreads) > STIFF
+        return self.loss == "hinge" or not is_stiff
+
     def _solve(self, problem: Problem, signs: np.ndarray, limits: Limits) -> Solution:
         rows, start, spent = problem.rows, None, 0
-        is_plain = self.penalty == "l2" and not self.standardize and rows.reduce is None
-        if is_plain and rows.table.is_sparse and rows.width > WIDE:
-            C, constant = self.C * problem.mean_weight, self.fit_intercept * self.intercept_scaling
+        C, constant = self.C * problem.mean_weight, self.fit_intercept * self.intercept_scaling
+        if self._suits_dual(rows, C):
             solution = ascend_dual(rows, signs, C, self.loss != "hinge", constant, limits)
             if solution.converged or solution.n_iter >= limits.max_iter:
                 return solution

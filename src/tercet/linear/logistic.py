@@ -4,7 +4,7 @@ The penalty is (1 - l1_ratio) |w|^2 / 2 + l1_ratio * sum |w|.
 """
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from tercet.linear.problem import pose
 from tercet.linear.rows import Rows
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LogisticRegression(LinearClassifier):
     """Logistic regression for two or more classes.
 
@@ -56,6 +57,12 @@ class LogisticRegression(LinearClassifier):
     The other parameters are scikit-learn's. `coef_` has a column for each of `design_.names`.
     """
 
+    penalty: str | None = field(default="auto", kw_only=False)
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    multi_class: str = "multinomial"
+    warm_start: bool = False
+
     _rules = {
         **SHARED_RULES,
         "penalty": NONE | one_of("auto", "l2", "l1", "elasticnet"),
@@ -68,39 +75,6 @@ class LogisticRegression(LinearClassifier):
         "dual": NO_SOLVER,
         "intercept_scaling": "leave it out: the intercept is never penalised",
     }
-
-    def __init__(
-        self,
-        penalty: str | None = "auto",
-        *,
-        C: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        multi_class: str = "multinomial",
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from tercet.core.pointwise import log_loss, log_loss_slopes, softmax_in_place
+from tercet.linear.packing import TILE
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.structs import Struct
 
 LOGISTIC, SQUARED, HINGE = range(3)
-TILE = 64
 TARGET, WEIGHT, CURVATURE = range(3)
 NEGLIGIBLE = 1e-25  # smaller slopes become 0, since subnormal products are slow on many CPUs
 
@@ -67,7 +67,7 @@ def scores_to_slopes(loss: Loss, first: int, scores: np.ndarray, notes: np.ndarr
 
     Returns the sums of the loss and the curvature. Beyond the last row, slopes are 0.
     """
-    count = min(TILE, len(loss.targets) - first)
+    count = simd.minimum(len(loss.targets) - first, TILE)
     for i in range(count):
         notes[TARGET, i] = loss.targets[first + i]
         notes[WEIGHT, i] = loss.weights[first + i] if len(loss.weights) else 1.0

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from tercet.linear.scores import map_scores, winners
 from tercet.runtime.blas import serial_blas
 from tercet.runtime.threads import parallel_map
 
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly over [0, 1)
 FLOAT32_TOL = 1e-6  # a tighter tolerance makes every pass use float64
 SHARED_RULES = {
     "fit_intercept": FLAG,
@@ -33,18 +34,26 @@ SHARED_RULES = {
 NO_SOLVER = "leave it out: the method is chosen from the data and the penalty"
 
 
-class LinearModel(Estimator):
+# A dataclass writes the `__init__` that scikit-learn reads, so the estimators share one list.
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Options:
+    fit_intercept: bool = True
+    standardize: bool = False
+    categorical_features: Any = None
+    tol: float = 1e-4
+    max_iter: int = 1000
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+
+class LinearModel(Estimator, _Options):
     """`coef_` applies to the outputs of `design_`, which is never standardised."""
 
     design_: Design
     coef_: np.ndarray
     intercept_: Any
     n_iter_: Any
-    tol: float
-    max_iter: int
-    random_state: Any
-    n_jobs: int | None
-    verbose: bool | int
 
     def fit_dataset(  # type: ignore[override]
         self, data: Dataset, reduce: Reduce = None, deadline: float | None = None
@@ -59,8 +68,7 @@ class LinearModel(Estimator):
 
     @contextlib.contextmanager
     def _limits(self, deadline: float | None) -> Iterator[Limits]:
-        seeded = self.random_state is not None
-        phase = np.random.default_rng(self._seed()).random() if seeded else 0.5
+        phase = 0.5 if self.random_state is None else self._seed() % 2**31 * GOLDEN_RATIO % 1
         with progress(type(self).__name__, None, self.verbose) as advance:
             yield Limits(self.tol, self.max_iter, deadline, phase, advance)
 
@@ -77,7 +85,7 @@ class LinearModel(Estimator):
 
     def _map_scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """finish(scores by rows) for runs of the rows, joined along the first axis."""
-        table, coef = self._table(X, scan=False), np.atleast_2d(self.coef_)
+        table, coef = self._table(X, scan=False), np.array(self.coef_, copy=None, ndmin=2)
         return map_scores(self.design_, table, coef, self.intercept_, finish, self.n_jobs)
 
     def _check_coefficients(self, *n_scores: int) -> None:
@@ -90,10 +98,11 @@ class LinearModel(Estimator):
         require(is_finite, "a coefficient is not finite")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LinearClassifier(LinearModel, Classifier):
     """One score for two classes, else one for each class."""
 
-    class_weight: Any
+    class_weight: Any = None
 
     def _prepare(self, data: Dataset) -> Dataset:
         return data if isinstance(self.class_weight, str) else super()._prepare(data)
@@ -118,7 +127,7 @@ class LinearClassifier(LinearModel, Classifier):
 
     def _keep(self, problem: Problem, solutions: list[Solution], deadline: float | None) -> None:
         self._warn_if_short(solutions, deadline)
-        theta = np.hstack([solution.theta for solution in solutions])
+        theta = np.concatenate([solution.theta for solution in solutions], axis=1)
         coef = problem.rows.unscaled(theta) + 0.0  # no negative zeros
         self.design_ = problem.design
         self.n_iter_ = np.array([solution.n_iter for solution in solutions], np.int32)

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.linear.curvature import ALWAYS_AFFORDABLE, Curvature
-from tercet.linear.descent import Limits, Memory, Solution, has_stalled_close, is_close, search_line
+from tercet.linear.descent import Limits, Solution, has_stalled_close, is_close, search_line
 from tercet.linear.lasso import minimise_with_lasso
+from tercet.linear.memory import Memory
 from tercet.linear.objective import Objective
 from tercet.linear.rows import Rows
 
-MEMORY = 10
+SHORTEST_MEMORY, LONGEST_MEMORY = 10, 40
+PAIR_COST = 5  # nanoseconds of a pass that pay for one coefficient of a remembered pair
 SAMPLE_STRIDE, SAMPLE_ROWS_PER_UNKNOWN, SAMPLE_WORTH = 16, 50, 1_000_000
 
 
@@ -32,11 +34,13 @@ def minimise(objective: Objective, limits: Limits, start: np.ndarray | None = No
 
 
 def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) -> Solution:
-    curvature, memory = Curvature(objective, limits.phase), Memory(MEMORY)
+    curvature = Curvature(objective, limits.phase)
+    affordable = int(curvature.pass_cost / (PAIR_COST * start.size))
+    memory = Memory(min(max(affordable, SHORTEST_MEMORY), LONGEST_MEMORY), start.size)
     point, n_iter, age, insist = objective.at(start), 0, 0, False
     while True:
         if curvature.update(point, insist):
-            memory.pairs.clear()
+            memory.clear()
             age, insist = age * curvature.is_damped, False
             if curvature.needs_float64 and objective.use_float64():
                 point = objective.at(point.theta)
@@ -56,9 +60,9 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
         if age == 0 and curvature.is_whole and objective.n_passes > before + 1:
             curvature.distrust()
         if found is None:
-            if not (objective.use_float64() or memory.pairs):
+            if not (objective.use_float64() or memory.count):
                 return Solution(point.theta, n_iter, has_stalled_close(objective, point, gap))
-            memory.pairs.clear()
+            memory.clear()
             point = objective.at(point.theta)
             continue
         memory.add(found.theta - point.theta, found.gradient - point.gradient)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tercet.data.table import NO_FLOATS
-from tercet.linear.losses import Loss
-from tercet.linear.rows import Rows, Sweeper
+from tercet.linear.losses import SQUARED, Loss
+from tercet.linear.rows import Rows
+from tercet.linear.sweeps import Sweeper
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Objective:
         self.n_passes += 1
         return Point(theta, value + self.penalty_at(theta), gradient, curvature)
 
+    @property
+    def is_quadratic(self) -> bool:
+        return self.loss.kind == SQUARED and self.penalty.lasso is None
+
     def penalty_at(self, theta: np.ndarray) -> float:
         return float(np.vdot(self.penalty.ridge * theta, theta)) / 2 + self.lasso_change(0.0, theta)
 
@@ -73,9 +78,8 @@ class Objective:
     def on_sample(self, stride: int) -> "Objective":
         """An estimate of this objective from one row in every `stride`."""
         chosen = np.arange(0, self.rows.table.n_rows - stride + 1, stride)
-        chosen += np.random.default_rng(0).integers(
-            stride, size=len(chosen)
-        )  # rows may be periodic
+        # At random within each stride, since rows may be periodic.
+        chosen += np.random.default_rng(0).integers(stride, size=len(chosen))
         rows = self.rows.subset(chosen)
         loss = loss_on(rows, self.loss.kind, self.loss.targets[chosen], self.loss.n_outputs)
         loss = replace(loss, width=self.loss.width, cap=self.loss.cap)

@@ -13,10 +13,10 @@ from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.linear.newton import is_tall
 from tercet.linear.objective import Penalty
-from tercet.linear.passes import Scaling
-from tercet.linear.rows import STREAMED_PASSES, Rows
+from tercet.linear.rows import Rows
 
 SPARSE_WIDENING = 6  # one-hot codes that widen a table this much are quicker as a sparse matrix
+STREAMED_PASSES = 4  # about what a tall fit needs, after its start on a sample
 FLOAT32_CELLS = 30_000  # below this, float32 saves no time worth having
 
 
@@ -30,7 +30,7 @@ class Problem:
     def penalty(self, strength: float, l1_ratio: float = 0.0) -> Penalty:
         """strength * ((1 - l1_ratio) * |w|^2 / 2 + l1_ratio * sum |w|), beside the summed loss."""
         strength /= self.mean_weight
-        seen, unused = self.penalised[:, None], self.rows.scaling.factor[:, None] == 0
+        seen, unused = self.penalised[:, None], self.rows.factor[:, None] == 0
         ridge = np.minimum(strength * (1 - l1_ratio) * seen**2, 1e150) + unused
         lasso = strength * l1_ratio * seen if strength * l1_ratio else None
         return Penalty(ridge, lasso, is_none=not strength)
@@ -42,7 +42,7 @@ def _design_table(
     table = data.table
     moments = feature_moments(table, data.weights, reduce, n_jobs)
     design = design_from(table, moments, standardize=False)
-    if design.is_plain and not moments.has_gaps.any():
+    if design.is_plain:
         return design, table, moments
     as_sparse = design.n_outputs > SPARSE_WIDENING * table.n_features
     matrix = design.transform(table, n_jobs, as_sparse=as_sparse)
@@ -62,16 +62,19 @@ def pose(
 ) -> Problem:
     """`standardize` changes only the penalty, so coefficients are in the units of the design."""
     design, table, moments = _design_table(data, reduce, n_jobs)
-    cells = table.values.nnz if table.is_sparse else table.n_rows * table.n_features
-    n_total, n_stored = map(int, summed(np.array([table.n_rows, cells]), reduce))
+    cells = len(table.values.data) if table.is_sparse else table.n_rows * table.n_features
+    n_total, n_stored = map(int, summed([table.n_rows, cells], reduce).tolist())
     mean_weight = moments.total / n_total
     deviation = np.sqrt(moments.variance)
     # Centring moves weight into the intercept, so it must be free, or penalised where it then is.
     centred = fit_intercept and (standardize or not intercept_penalty)
     centre = moments.mean if centred else np.zeros(table.n_features)
     spread = deviation if centred else np.hypot(deviation, moments.mean)
-    factor = np.append(1 / np.where(spread > 0, spread, np.inf), float(fit_intercept))
-    penalised = np.append(factor[:-1], intercept_penalty)
+    # Each has one more entry, for the constant.
+    factor, penalised, mean = np.zeros((3, table.n_features + 1))
+    np.divide(1, spread, out=factor[:-1], where=spread > 0)
+    penalised[:-1], mean[:-1] = factor[:-1], (moments.mean - centre) * factor[:-1]
+    factor[-1], penalised[-1], mean[-1] = fit_intercept, intercept_penalty, fit_intercept
     if standardize:
         is_number = design.schema.n_levels == 0
         numbers = design.first_output[:-1][is_number]
@@ -82,10 +85,7 @@ def pose(
     weights = None if data.weights is None else data.weights / mean_weight
     if weights is None and mean_weight != 1:  # other workers' rows have weights
         weights = np.full(table.n_rows, 1 / mean_weight)
-    mean = np.append(moments.mean - centre, 1) * factor
-    rows = Rows(
-        table, weights, Scaling(centre, factor), mean, n_total, n_stored, reduce, n_jobs, dtype
-    )
+    rows = Rows(table, weights, centre, factor, mean, n_total, n_stored, reduce, n_jobs, dtype)
     if is_tall(rows, max(1, data.n_classes * (data.n_classes > 2))):
         rows.streamed_passes = STREAMED_PASSES
     return Problem(design, rows, mean_weight, penalised)

@@ -1,23 +1,31 @@
-"""The products of each pair of features, which BLAS is slow to sum when the features are few."""
+"""The sums over the rows of the products of each pair of features: the Gram matrix.
+
+BLAS is slow to sum them when the features are few. There a kernel takes each tile as it is packed.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from tercet.linear.packing import TILE, Source, new_buffer, pack_run, whole_tiles
+from tercet.linear.rows import Rows
 from tercet.runtime import simd
-from tercet.runtime.compiler import inline, kernel
+from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.structs import aligned_zeros
 
 NARROW = 96
-LANES, RUN = 4, 128  # a run of rows stays in the first-level cache
+PRODUCTS_PER_RUN = 1 << 25
+LANES = 4
 SIDE = 3  # features: two groups of so many have all their sums in registers
 
 
 @inline
-def _group(chunk: np.ndarray, first: int, at: int) -> Any:
-    last = len(chunk) - 1
-    a = simd.load(chunk, (first, at), LANES)
-    b = simd.load(chunk, (min(first + 1, last), at), LANES)
-    return a, b, simd.load(chunk, (min(first + 2, last), at), LANES)
+def _group(tile: np.ndarray, first: int, at: int) -> Any:
+    a, b = (
+        simd.load(tile, first * TILE + at, LANES),
+        simd.load(tile, (first + 1) * TILE + at, LANES),
+    )
+    return a, b, simd.load(tile, (first + 2) * TILE + at, LANES)
 
 
 @inline
@@ -29,34 +37,58 @@ def _add_times(x: Any, group: Any, sums: Any) -> Any:
     )
 
 
-@kernel
-def _add_products(chunk: np.ndarray, partial: np.ndarray) -> None:
+@inline
+def _add_line(partial: np.ndarray, i: int, j: int, sums: Any) -> None:
+    line = simd.concatenate(sums[0], sums[1])
+    simd.store(partial, (i, j, 0), simd.load(partial, (i, j, 0), line) + line)
+    simd.store(partial, (i, j + 2, 0), simd.load(partial, (i, j + 2, 0), LANES) + sums[2])
+
+
+@helper
+def _add_tile(tile: np.ndarray, partial: np.ndarray) -> None:
     """partial[i, j] += feature i times feature j, lane by lane, on and below the diagonal."""
     zero = simd.splat(0.0, LANES)
-    for start in range(0, chunk.shape[1], RUN):
-        for i in range(0, len(chunk), SIDE):
-            for j in range(0, i + 1, SIDE):
-                first = second = third = zero, zero, zero
-                for at in range(start, min(start + RUN, chunk.shape[1]), LANES):
-                    left, right = _group(chunk, i, at), _group(chunk, j, at)
-                    first = _add_times(left[0], right, first)
-                    second = _add_times(left[1], right, second)
-                    third = _add_times(left[2], right, third)
-                square = first, second, third
-                for a in range(SIDE):
-                    for b in range(SIDE):
-                        place = i + a, j + b, 0
-                        simd.store(partial, place, simd.load(partial, place, LANES) + square[a][b])
+    for i in range(0, len(tile), SIDE):
+        for j in range(0, i + 1, SIDE):
+            first = second = third = zero, zero, zero
+            for at in range(0, tile.shape[1], LANES):
+                left, right = _group(tile, i, at), _group(tile, j, at)
+                first = _add_times(left[0], right, first)
+                second = _add_times(left[1], right, second)
+                third = _add_times(left[2], right, third)
+            _add_line(partial, i, j, first)
+            _add_line(partial, i + 1, j, second)
+            _add_line(partial, i + 2, j, third)
 
 
-def self_products(chunk: np.ndarray) -> np.ndarray:
-    """chunk @ chunk.T, for float64 features by rows."""
-    width, count = chunk.shape
+@kernel
+def _sum_products(
+    source: Source, start: int, stop: int, buffer: Any, tile: Any, partial: Any, out: np.ndarray
+) -> None:
+    """`tile` and `partial` start as zeros, and have room for whole groups of features."""
+    for first in range(start, stop, TILE):
+        pack_run(source, first, simd.minimum(stop - first, TILE), buffer, tile, 0)
+        _add_tile(tile, partial)
+    for i in range(len(out)):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = simd.sum_lanes(simd.load(partial, (i, j, 0), LANES))
+
+
+def gram_matrix(rows: Rows, source: Source) -> np.ndarray:
+    """Of a source that `rows.source` made, over all workers."""
+    width = rows.width + source.has_targets
     if width > NARROW:
-        return chunk @ chunk.T
-    whole, side = count - count % LANES, width + -width % SIDE
-    partial = np.zeros((side, side, LANES))
-    _add_products(np.ascontiguousarray(chunk[:, :whole]), partial)
-    sums = partial[:width, :width] @ np.ones(LANES)
-    sums = np.where(np.tri(width, dtype=bool), sums, sums.T)
-    return sums if whole == count else sums + chunk[:, whole:] @ chunk[:, whole:].T
+        return rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T, source)
+    side = width + -width % SIDE
+
+    def products(start: int, stop: int) -> np.ndarray:
+        tile, partial = (
+            aligned_zeros((side, TILE), float),
+            aligned_zeros((side, side, LANES), float),
+        )
+        out = np.empty((width, width))
+        _sum_products(source, start, stop, new_buffer(), tile, partial, out)
+        return out
+
+    step = whole_tiles(PRODUCTS_PER_RUN // (side * (side + 20)))
+    return rows.sum_over_runs(products, source.cells.n_rows, step)

@@ -1,9 +1,11 @@
 """Ridge regression: minimise sum of weight * (y - x.w - b)^2 + alpha |w|^2."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from tercet.core.estimator import Regressor
 from tercet.core.rules import NOT_NEGATIVE
@@ -15,7 +17,7 @@ from tercet.linear.model import NO_SOLVER, SHARED_RULES, LinearModel
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective, Penalty, loss_on
 from tercet.linear.problem import pose
-from tercet.linear.products import self_products
+from tercet.linear.products import gram_matrix
 from tercet.linear.rows import Rows
 
 LARGEST_DIRECT = 4096
@@ -32,23 +34,18 @@ def _is_direct(rows: Rows) -> bool:
 
 def _solve_directly(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray:
     roots = None if rows.weights is None else np.sqrt(rows.weights)
-    targets = y if roots is None else y * roots
-
-    def products(chunk: np.ndarray, where: slice) -> np.ndarray:
-        if roots is not None:
-            chunk *= roots[where]
-        return np.vstack([self_products(chunk), chunk @ targets[where]])
-
-    sums = rows.sum_over_chunks(products)
-    matrix, right = sums[:-1] + np.diag(penalty.ridge[:, 0]), sums[-1:].T
+    sums = gram_matrix(rows, rows.source(roots=roots, targets=y))
+    sums.ravel()[: -1 : len(sums) + 1] += penalty.ridge[:, 0]
+    matrix, right = sums[:-1, :-1], sums[:-1, -1:]
     factor = factorise(matrix, jitter=1e-16)
     if (factor.diagonal() ** 2 > WELL_POSED * matrix.diagonal()).all():
-        return linalg.cho_solve((factor, True), right)
+        return lapack.dpotrs(factor, right, lower=True)[0]
     # Collinear features with next to no penalty: of all the best fits, take the shortest.
     unit = 1 / np.sqrt(matrix.diagonal())[:, None]
     return unit * (linalg.pinvh(unit * matrix * unit.T, rtol=1e-14) @ (unit * right))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Ridge(LinearModel, Regressor):
     """Least squares with an L2 penalty that spares the intercept.
 
@@ -64,35 +61,14 @@ class Ridge(LinearModel, Regressor):
     `coef_` has an entry for each of `design_.names`.
     """
 
+    alpha: float = field(default=1.0, kw_only=False)
+
     _rules = {**SHARED_RULES, "alpha": NOT_NEGATIVE}
     _instead = {
         "solver": NO_SOLVER,
         "copy_X": "leave it out: X is never changed",
         "positive": "coefficients cannot be constrained",
     }
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        categorical_features: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.categorical_features = categorical_features
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _fit(self, data: Dataset, reduce: Reduce = None, deadline: float | None = None) -> None:
         problem = pose(
@@ -106,7 +82,7 @@ class Ridge(LinearModel, Regressor):
 
         def mean(values: np.ndarray) -> float:
             total = values.sum() if rows.weights is None else values @ rows.weights
-            return summed(np.array([total]), reduce)[0] / rows.n_total
+            return summed(total, reduce)[0] / rows.n_total
 
         offset = mean(data.y) if self.fit_intercept else 0.0
         y = data.y - offset

@@ -7,12 +7,12 @@ minimum. If a variable meets its bound first, it leaves the Cholesky factor, and
 
 import numpy as np
 
+from tercet.linear.vectors import add_multiple, dot
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.structs import Struct
 from tercet.svm.smo import Subproblem, move, stop_of
 
-LANES = 8
 # Added to the diagonal, relatively. A flat direction becomes a very long step, up to a bound.
 RIDGE = 1e-13
 
@@ -35,21 +35,6 @@ def new_face(most_free: int, most_members: int) -> Face:
 
 
 @helper
-def _add_multiple(out: np.ndarray, scale: float, x: np.ndarray, start: int, stop: int) -> None:
-    for t in range(start, stop):
-        out[t] = simd.multiply_add(scale, x[t], out[t])
-
-
-@helper
-def _dot(x: np.ndarray, y: np.ndarray, start: int, stop: int) -> float:
-    total = simd.splat(0.0, LANES)
-    for t in range(start, stop, LANES):
-        part = simd.load_first(x, t, LANES, stop - t)
-        total = simd.multiply_add(part, simd.load_first(y, t, LANES, stop - t), total)
-    return simd.sum_lanes(total)
-
-
-@helper
 def _factorise(sub: Subproblem, face: Face, count: int) -> bool:
     """False if the block is not positive semi-definite there."""
     factor, free, largest = face.factor, face.free, 0.0
@@ -61,7 +46,7 @@ def _factorise(sub: Subproblem, face: Face, count: int) -> bool:
             row[b] = sub.block[free[a], free[b]]
         row[a] += RIDGE * largest
         for earlier in range(a):
-            _add_multiple(row, -factor[earlier, a], factor[earlier], a, count)
+            add_multiple(row, -factor[earlier, a], factor[earlier], a, count)
         if not row[a] > 0:
             return False
         scale = 1 / simd.sqrt(row[a])
@@ -89,9 +74,9 @@ def _remove(face: Face, count: int, gone: int) -> None:
 def _solve(factor: np.ndarray, count: int, x: np.ndarray) -> None:
     for a in range(count):
         x[a] /= factor[a, a]
-        _add_multiple(x, -x[a], factor[a], a + 1, count)
+        add_multiple(x, -x[a], factor[a], a + 1, count)
     for a in range(count - 1, -1, -1):
-        x[a] = (x[a] - _dot(factor[a], x, a + 1, count)) / factor[a, a]
+        x[a] = (x[a] - dot(factor[a], x, a + 1, count)) / factor[a, a]
 
 
 @helper
@@ -105,8 +90,8 @@ def _aim(sub: Subproblem, face: Face, count: int) -> None:
     _solve(face.factor, count, balance)
     # The second projection removes what rounding left of the sum after the first.
     for along in balance, moving:
-        excess = _dot(direction, moving, 0, count) / _dot(along, moving, 0, count)
-        _add_multiple(direction, -excess, along, 0, count)
+        excess = dot(direction, moving, 0, count) / dot(along, moving, 0, count)
+        add_multiple(direction, -excess, along, 0, count)
 
 
 @helper
@@ -116,7 +101,7 @@ def _search(sub: Subproblem, face: Face, size: int, count: int) -> tuple[float, 
         face.product[k] = 0
     for a in range(count):
         if face.moving[a]:
-            _add_multiple(face.product, face.direction[a], sub.block[face.free[a]], 0, size)
+            add_multiple(face.product, face.direction[a], sub.block[face.free[a]], 0, size)
     gain = curvature = 0.0
     room, blocker = np.inf, -1
     for a in range(count):
@@ -149,7 +134,7 @@ def newton_steps(sub: Subproblem, face: Face, size: int) -> int:
         if not 0 < length < np.inf:
             break
         work += count // 2
-        _add_multiple(sub.residual, -length, face.product, 0, size)
+        add_multiple(sub.residual, -length, face.product, 0, size)
         for a in range(count):
             k, speed = face.free[a], face.direction[a]
             if face.moving[a]:

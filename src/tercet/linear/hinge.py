@@ -14,8 +14,8 @@ from tercet.data.reduce import summed
 from tercet.linear.descent import Limits, Solution
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective
-from tercet.linear.passes import add_row, row_times
 from tercet.linear.rows import Rows
+from tercet.linear.sparse_rows import add_row, row_times
 from tercet.runtime import simd
 from tercet.runtime.compiler import kernel
 from tercet.runtime.random import below, new_stream
