@@ -119,6 +119,19 @@ def test_the_automatic_model_names_suspect_columns(tercet):
     assert len(tercet("predict model.tercet new.csv").rows) == 344
 
 
+@pytest.mark.parametrize("model", ["--set max_models=1", "--model cart"])
+def test_a_class_of_weight_zero_is_left_out_of_the_scores(tercet, model):
+    summary = tercet(f"{FIT} --json {model} --set class_weight={{'Gentoo':0}}").json
+    assert summary["classes"] == ["Adelie", "Chinstrap"] and summary["scored_rows"] == 220
+    assert summary["scores"]["accuracy"]["model"] > 0.9
+
+
+def test_a_feature_cannot_be_the_answer_or_the_weight(fitted):
+    for option in "--target", "--weight":
+        line = f"evaluate model.tercet penguins.csv {option} year"
+        assert "model's own features" in fitted(line, fails=True).err
+
+
 def test_ctrl_c_saves_the_best_model_so_far(tercet, monkeypatch):
     def interrupt(*progress):
         raise KeyboardInterrupt
@@ -146,6 +159,10 @@ def test_ctrl_c_saves_the_best_model_so_far(tercet, monkeypatch):
         (f"{FIT} --drop species", "is the target"),
         (f"{FIT} --weight body_mass_g", "line 5"),
         (f"{FIT} --out no/model.tercet", "folder does not exist"),
+        (f"{FIT} --out new/", "name a file"),
+        (f"{FIT} --out predictions.csv", "is a table's name"),
+        (f"{FIT} --model bagging --set estimator__max_depth=2", "Invalid parameter"),
+        (f"{FIT} -t", "-t. See 'tercet fit --help'"),
         (f"{FIT} --type year", "COLUMN=TYPE"),
         ("fit penguins.csv --target body_mass_g --model id3", "classes only"),
         ("predict penguins.csv penguins.csv", "penguins.csv"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from tercet.auto.plan import Plan
 from tercet.auto.pooling import Pool, pool_classes, pool_numbers
+from tercet.auto.scoring import best_constant
 from tercet.core.links import probabilities
 from tercet.core.metrics import SMALLEST_PROBABILITY, Metric
 from tercet.ensemble.splits import groups_of
@@ -57,8 +58,7 @@ class Judge:
         self._batch = deal_batches(units, generator)
         self._order = generator.permutation(len(rows))
         if data.n_classes:
-            totals = np.bincount(data.y, data.weights)
-            self._constant = np.log(totals / totals.sum())
+            self._constant = np.log(best_constant(data.y, data.n_classes, data.weights))
         elif self.wants_median:
             self._constant = np.quantile(data.y, [0.5], weights=data.weights, method="inverted_cdf")
         else:
@@ -130,9 +130,8 @@ class Judge:
         for known, held in self._parts():
             pool = self._shifted(self._pool(scores, known, whole), scores, known)
             predictions[held] = pool.predict(scores.take(held, axis=1))
-        kept = np.flatnonzero(
-            whole.weights >= min(LEAST_SHARE * whole.weights.sum(), whole.weights.max())
-        )
+        least = min(LEAST_SHARE * whole.weights.sum(), whole.weights.max())
+        kept = np.flatnonzero(whole.weights >= least)
         if len(kept) < len(members):
             scores, start = scores[kept], Pool(whole.weights[kept], whole.bias)
             whole = self._pool(scores, self._order, start)

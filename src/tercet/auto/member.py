@@ -15,7 +15,7 @@ from tercet.core.estimator import Estimator
 from tercet.core.links import probabilities
 from tercet.data.stored import Stored, require
 from tercet.data.table import Table
-from tercet.ensemble.members import Rows, class_positions
+from tercet.ensemble.members import Rows, aligned
 
 MARGIN_LOG_ODDS = 3.0  # a start for an SVM's slope, which the blend then corrects
 UNSEEN_CLASS = 1e-3  # the probability of a class that a fold lacks
@@ -35,9 +35,8 @@ class Part(Stored):
         own = _probabilities(self.model, rows)
         if own.shape[1] == len(classes):
             return own
-        aligned = np.full((table.n_rows, len(classes)), UNSEEN_CLASS)
-        aligned[:, class_positions(self.model.classes_, classes)] = own
-        return aligned / aligned.sum(axis=1, keepdims=True)
+        spread = aligned(own, self.model.classes_, classes, UNSEEN_CLASS)
+        return spread / spread.sum(axis=1, keepdims=True)
 
     def check_state(self) -> None:
         require(isinstance(self.model, Estimator), "a part has no model")

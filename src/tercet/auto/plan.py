@@ -14,7 +14,7 @@ import numpy as np
 
 from tercet.data.dataset import Dataset
 from tercet.data.folds import hold_out
-from tercet.ensemble.splits import Fold, groups_of, make_folds
+from tercet.ensemble.splits import Fold, count_units, make_folds
 
 USUAL_THREADS = 2  # a table with time to spare gets this plan, whatever the threads
 MOST_THREADS_ALONE = 4  # that a fold which runs alone is trusted to keep busy
@@ -108,8 +108,7 @@ def make_plan(
         run = _folds_to_run(data, shape, limit, min(threads, count))
         if run == 1:
             count = max(count, min(LONE_FOLD_OF, data.n_rows // 800))
-        units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
-        folds = make_folds(data, max(2, min(count, units)), groups, seed, run)
+        folds = make_folds(data, max(2, min(count, count_units(data, groups))), groups, seed, run)
     else:
         folds = make_folds(data, cv, groups, seed)
     trained = np.mean([len(train) for train, _ in folds]) / data.n_rows

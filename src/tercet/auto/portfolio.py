@@ -153,13 +153,11 @@ class Portfolio:
 
     def _forest(self, name: str, max_features: float) -> Candidate:
         shape = self._shape
-        trees = int(
-            np.clip(self._affordable(0.12) / shape.tree_seconds(), FEWEST_TREES, MOST_TREES)
-        )
+        affordable = self._affordable(0.12) / shape.tree_seconds()
+        trees = int(np.clip(affordable, FEWEST_TREES, MOST_TREES))
         # Larger leaves on larger tables keep the model small.
-        leaf = (1 if shape.n_classes else 2) + shape.n_rows // (
-            20_000 if shape.n_outputs > 1 else 6000
-        )
+        rows_per_step = 20_000 if shape.n_outputs > 1 else 6000
+        leaf = (1 if shape.n_classes else 2) + shape.n_rows // rows_per_step
         kinds = {
             "extra trees": (forests.ExtraTreesRegressor, forests.ExtraTreesClassifier),
             "random forest": (forests.RandomForestRegressor, forests.RandomForestClassifier),
@@ -173,9 +171,8 @@ class Portfolio:
 
     def _kernel(self, name: str, spread: float, weighs_columns: bool) -> Candidate:
         shape, rows = self._shape, min(self._shape.n_rows, MOST_KERNEL_ROWS)
-        while rows > max(1000, shape.n_rows / 10) and shape.kernel_seconds(rows) > self._affordable(
-            0.15
-        ):
+        fewest = max(1000, shape.n_rows / 10)
+        while rows > fewest and shape.kernel_seconds(rows) > self._affordable(0.15):
             rows = int(0.9 * rows)
         settings: dict[str, Any] = {"C": 2.0, "gamma": 1.0, "tol": 0.02}
         if shape.n_classes:

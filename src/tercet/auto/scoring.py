@@ -8,8 +8,13 @@ import numpy as np
 
 from tercet.core.metrics import get_metric
 from tercet.data.dataset import Dataset
-from tercet.ensemble.members import dataset_rows, fit_member, member_probabilities, member_values
-from tercet.ensemble.splits import Fold, groups_of, make_folds
+from tercet.ensemble.members import (
+    dataset_rows,
+    fit_member,
+    member_probabilities,
+    member_values,
+)
+from tercet.ensemble.splits import Fold, count_units, make_folds
 from tercet.runtime.threads import parallel_map
 
 N_FOLDS = 5
@@ -74,6 +79,11 @@ def _held_out(
     )
 
 
+def scores_itself(estimator: Any) -> bool:
+    """Whether it is the automatic model, whose module is slow to import."""
+    return hasattr(estimator, "time_limit")
+
+
 def held_out_by(automatic: Any, data: Dataset) -> HeldOut:
     """The automatic model has made such predictions already, while it chose its members."""
     predictions = automatic.held_out_predictions_
@@ -89,7 +99,7 @@ def held_out_by(automatic: Any, data: Dataset) -> HeldOut:
 
 def cross_predict(template: Any, data: Dataset, groups: np.ndarray | None, seed: int) -> HeldOut:
     """Fits copies of `template` on folds. `groups` has a code for each row of the caller's X."""
-    n_units = data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
+    n_units = count_units(data, groups)
     if n_units < 2:
         raise ValueError("Scoring needs at least two groups of rows, so that one can be held out")
     folds = make_folds(data, min(N_FOLDS, n_units), groups, seed)

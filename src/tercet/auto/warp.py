@@ -73,9 +73,8 @@ def learn_warp(data: Dataset, importances: np.ndarray | None, spread: float) -> 
     typical = deviations[middle, np.arange(len(kept))]
     width = spread * np.where(typical > 0, typical, 1)
     squashed = _squashed(sample, centre, width)
-    is_ordered = (data.table.schema.n_levels[features[kept]] == 0) & (
-        kept < design.first_output[-1]
-    )
+    is_gap_flag = kept >= design.first_output[-1]
+    is_ordered = (data.table.schema.n_levels[features[kept]] == 0) & ~is_gap_flag
     # A 0 or 1 keeps its size, or a rare level would count for as much as a whole column.
     size = np.where(is_ordered, squashed.std(axis=0), np.arcsinh(1 / spread))
     scale = relevance[kept] / np.where(size > 0, size, np.arcsinh(1 / spread))

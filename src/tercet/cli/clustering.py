@@ -14,12 +14,12 @@ from distributed import Client
 from sklearn.base import clone, is_classifier
 
 from tercet import cluster
-from tercet.auto.scoring import HeldOut, best_constant, held_out_by
+from tercet.auto.scoring import HeldOut, best_constant, held_out_by, scores_itself
 from tercet.cli import target
 from tercet.cli.families import make_estimator
-from tercet.cli.fitting import progress_of, summarise
+from tercet.cli.fitting import progress_of, summarise, without_unweighted_classes
 from tercet.cli.folder import FEW_KEYS, Facts, Folder, list_files, read_folder
-from tercet.cli.outputs import check_output
+from tercet.cli.outputs import check_model_path
 from tercet.cli.saved import SavedModel
 from tercet.cli.terminal import say, table
 from tercet.cli.training import Roles, Training
@@ -53,7 +53,7 @@ def fit_on_cluster(request: Request, out: str, is_quiet: bool) -> tuple[Any, dic
     """Saves the model. Returns it, and its summary with the columns and the seconds."""
     check_distributable(make_estimator(request.family, None, request.seed, {}))
     paths = list_files(request.data)
-    check_output(out, *paths)
+    check_model_path(out, *paths)
     with _client(request.address) as client:
         folder = read_folder(client, paths, request.roles, request.reading, request.seed)
         facts, sketch = folder.facts, _sketch(folder.facts, request.classify)
@@ -164,13 +164,14 @@ def _predict_held(limit: int, classes: Any, model: Any, rows: Partition) -> Any:
 
 def _fit_and_score(client: Client, estimator: Any, files: list[Any], facts: Facts) -> HeldOut:
     X, y, weights, keys = (client.map(itemgetter(field), files, pure=False) for field in range(4))
-    if "time_limit" in estimator.get_params():  # the automatic model scores itself
+    if scores_itself(estimator):
         partitions = load(client, X, y, weights, keys if facts.roles.group else None)
         survey = survey_of(partitions, is_classifier(estimator), estimator.categorical_features)
         rows = gather_rows(estimator, partitions, survey, None)
         with progress_of(estimator, True), jobs_run_by(JobRunner(client)):
             estimator.fit(*rows)
-        return held_out_by(estimator, estimator._ingest(*rows[:3]))
+        data = without_unweighted_classes(estimator, estimator._ingest(*rows[:3]))
+        return held_out_by(estimator, data)
     limit, scored = _held_below(facts), clone(estimator)
     without_held = client.map(partial(_training_weights, limit), files, pure=False)
     for model, own_weights in (estimator, weights), (scored, without_held):

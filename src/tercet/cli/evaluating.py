@@ -20,6 +20,9 @@ def predict_known_rows(
     saved: SavedModel, path: str, options: ReadOptions, target: str, weight: str | None
 ) -> tuple[HeldOut, int]:
     """The predictions for rows that have a target, and the number of rows that have none."""
+    for option, name in ("--target", target), ("--weight", weight):
+        if saved.model.schema_.named and name in saved.model.schema_.names:
+            raise ValueError(f"{option} {quoted(name)} is one of the model's own features")
     classes = saved.classes
     labels = Column(target, NUMBER)
     if classes is not None:
@@ -40,11 +43,8 @@ def predict_known_rows(
     rows = known.get_column(target).is_not_null().arg_true().to_numpy()
     if not len(rows):
         raise ValueError(f"No row has a value for {quoted(target)}, so there is nothing to score")
-    left_out, known, predicted = (
-        known.height - len(rows),
-        known[rows],
-        np.concatenate(outputs)[rows],
-    )
+    left_out = known.height - len(rows)
+    known, predicted = known[rows], np.concatenate(outputs)[rows]
     note_rows_without_target(left_out, target)
     weights = read_weights(known.get_column(weight), len(rows), "weight") if weight else None
     if classes is None:

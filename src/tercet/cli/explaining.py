@@ -35,16 +35,14 @@ class Job:
         rows, place = self._find_row(index)
         found = self._explainer(rows)(rows)
         k, own, shown = found.leading_output(0), found.row(0), found.shown(0)
-        values, (prediction,) = (
-            found.values.reshape(len(own), -1)[:, k],
-            self.saved.predict(rows)[0],
-        )
+        values = found.values.reshape(len(own), -1)[:, k]
+        (prediction,), _ = self.saved.predict(rows)
+        if self.saved.classes is not None:
+            prediction = self.saved.spelt(prediction)
         return {
             "row": index,
             "place": place,
-            "prediction": prediction
-            if self.saved.classes is None
-            else self.saved.spelt(prediction),
+            "prediction": prediction,
             "scale": found.scale,
             "class": self._classes(found)[k],
             "exact": found.exact,
@@ -108,16 +106,15 @@ class Job:
         return [None if self.saved.classes is None else self.saved.spelt(o) for o in found.outputs]
 
     def _explainer(self, rows: Rows) -> Explainer:
-        others = (
-            None if self.background is None else self._sample(self.background, MOST_BACKGROUND)[0]
-        )
+        others = None
+        if self.background is not None:
+            others, _ = self._sample(self.background, MOST_BACKGROUND)
         return Explainer(self.saved.model, rows, others)
 
     def _in_steps(self, explainer: Explainer, rows: Rows) -> Iterator[Explanation]:
         step = SAMPLED_ROWS_PER_STEP if explainer.samples else 1 + CELLS_PER_STEP // rows.n_features
-        with progress(
-            "Explaining", rows.n_rows, explainer.samples and sys.stderr.isatty()
-        ) as advance:
+        is_watched = explainer.samples and sys.stderr.isatty()
+        with progress("Explaining", rows.n_rows, is_watched) as advance:
             for start in range(0, rows.n_rows, step):
                 yield explainer(part := rows.take(np.arange(start, min(start + step, rows.n_rows))))
                 advance(part.n_rows)

@@ -71,7 +71,8 @@ def _warning_printer() -> Callable[..., None]:
 def _explain(error: Exception) -> str | None:
     if hasattr(error, "format_message"):
         command = getattr(getattr(error, "ctx", None), "command_path", "tercet")
-        return f"{error.format_message()} See '{command} --help'."
+        message = error.format_message()
+        return f"{message if message[-1:] in '.?)' else message + '.'} See '{command} --help'."
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""
         cure = CURES.get(error.errno or 0)

@@ -63,6 +63,7 @@ def make_estimator(name: str, spread: float | None, seed: int, settings: dict[st
     if class_name == "SVR" and spread:
         # Both are in the target's units, so this is the same as standardising the target.
         defaults |= {name: known[name] * spread for name in ("C", "epsilon")}
+    estimator._refuse_unknown(settings, ValueError)  # a name with __ too: none here has members
     estimator.set_params(**defaults | settings)
     estimator._check_parameters()
     return estimator

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tercet.auto.scoring import HeldOut, cross_predict, held_out_by
+import numpy as np
+
+from tercet.auto.scoring import HeldOut, cross_predict, held_out_by, scores_itself
 from tercet.auto.screening import find_ids
 from tercet.cli.terminal import json_ready
 from tercet.cli.training import Training
@@ -29,8 +31,8 @@ class Fitted:
 def fit_and_score(estimator: Any, training: Training, seed: int) -> Fitted:
     began = time.perf_counter()
     data = _ingest(estimator, training)
-    if "time_limit" in estimator.get_params():
-        from tercet.cli.compiling_ahead import compiling_ahead
+    if scores_itself(estimator):
+        from tercet.cli.compiling_ahead import compiling_ahead  # which imports every family
 
         with progress_of(estimator, True), compiling_ahead(data, estimator.n_jobs):
             estimator.fit(training.X, training.y, training.weights, groups=training.groups)
@@ -56,15 +58,16 @@ def _note_ids(data: Dataset) -> None:
 @contextlib.contextmanager
 def progress_of(estimator: Any, is_shown: bool) -> Iterator[None]:
     """The estimator shows its progress during the block, and is saved with its own setting."""
-    own = estimator.get_params(deep=False)
-    if is_shown and "verbose" in own:
-        estimator.set_params(verbose=True)
+    if not (is_shown and hasattr(estimator, "verbose")):
+        yield
+        return
+    own, estimator.verbose = estimator.verbose, True
     yield
-    estimator.set_params(**{name: own[name] for name in own.keys() & {"verbose"}})
+    estimator.verbose = own
 
 
 def _ingest(estimator: Any, training: Training) -> Dataset:
-    return ingest(
+    data = ingest(
         training.X,
         training.y,
         training.weights,
@@ -72,6 +75,15 @@ def _ingest(estimator: Any, training: Training) -> Dataset:
         categorical_features=estimator.categorical_features,
         n_jobs=getattr(estimator, "n_jobs", None),
     )
+    return without_unweighted_classes(estimator, data)
+
+
+def without_unweighted_classes(estimator: Any, data: Dataset) -> Dataset:
+    """The model knows nothing of a class whose `class_weight` is 0, so it is not scored either."""
+    class_weight = getattr(estimator, "class_weight", None)
+    if not isinstance(class_weight, dict) or (factors := data.class_factors(class_weight)).all():
+        return data
+    return data.take(np.flatnonzero(factors[data.y]))
 
 
 def summarise(family: str, training: Training, model: Any, held_out: HeldOut) -> dict[str, Any]:

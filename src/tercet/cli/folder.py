@@ -124,11 +124,10 @@ def _agreed(paths: Sequence[str], answers: Sequence[dict[str, Any]], what: str) 
             where, first = agreed.setdefault(name, (path, answer)) if answer else (path, answer)
             if answer != first:
                 is_text = what == "kind" and CATEGORY in (answer, first)
+                cure = f", or pass --type {quoted(f'{name}=text')}" if is_text else ""
                 raise ReadError(
                     f"Column {quoted(name)} has the {what} {first!r} in {where}, but {answer!r} "
-                    f"in {path}: write it one way"
-                    + f", or pass --type {quoted(f'{name}=text')}"
-                    * is_text
+                    f"in {path}: write it one way{cure}"
                 )
     return {name: answer for name, (_, answer) in agreed.items()}
 

@@ -19,6 +19,7 @@ FORMULA = r"^[\t\r]|^[\s\x00]*[-+=@＝＋－＠]"
 # A spreadsheet leaves these alone: bare signs, and signed numbers.
 HARMLESS = r"^ *(?:[-+/]+|[=@]|[-+][.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?%?) *$"
 UNWRITTEN_FORMATS = (".xlsx", ".xls", ".json", ".gz", ".zip", ".tercet")
+TABLE_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
 STANDARD_OUTPUT = "-"
 Write = Callable[[pl.DataFrame], None]
 
@@ -31,7 +32,7 @@ def check_output(path: str, *inputs: str) -> None:
             raise ValueError(f"{name} is an input of this command: choose another output")
     if path == STANDARD_OUTPUT:
         return
-    if os.path.isdir(path):
+    if os.path.isdir(path) or not os.path.basename(path):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder):
@@ -40,6 +41,17 @@ def check_output(path: str, *inputs: str) -> None:
         places = [folder, path] if os.path.exists(path) else [folder]
         if not all(os.access(place, os.W_OK) for place in places):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+
+def check_model_path(path: str, *inputs: str) -> None:
+    if path == STANDARD_OUTPUT:
+        raise ValueError("A model cannot be printed: give --out a file name")
+    check_output(path, *inputs)
+    if path.lower().endswith(TABLE_FORMATS):
+        raise ValueError(
+            f"--out is where fit saves the model, and {path} is a table's name: use "
+            "model.tercet, and then 'tercet predict'"
+        )
 
 
 def _is_same_file(path: str, source: str) -> bool:

@@ -210,16 +210,26 @@ def member_votes(member: Any, rows: Rows, classes: np.ndarray) -> np.ndarray:
     return class_positions(member.predict(member_input(member, rows)), classes)
 
 
+def vote_columns(member: Any, rows: Rows, classes: np.ndarray) -> np.ndarray:
+    """Rows by `classes`, with a 1 for the predicted one."""
+    return (member_votes(member, rows, classes)[:, None] == np.arange(len(classes))) * 1.0
+
+
 def member_probabilities(member: Any, rows: Rows, classes: np.ndarray) -> np.ndarray:
-    """Rows by `classes`, with 0 for those it never saw. Without `predict_proba`, a vote is a 1."""
+    """Rows by `classes`, with 0 for those it never saw. Without `predict_proba`, its votes."""
     if not hasattr(member, "predict_proba"):
-        return (member_votes(member, rows, classes)[:, None] == np.arange(len(classes))) * 1.0
+        return vote_columns(member, rows, classes)
     own = np.asarray(member.predict_proba(member_input(member, rows)), np.float64)
-    if member.classes_ is classes or np.array_equal(member.classes_, classes):
-        return own
-    aligned = np.zeros((rows.n_rows, len(classes)))
-    aligned[:, class_positions(member.classes_, classes)] = own
-    return aligned
+    return aligned(own, member.classes_, classes)
+
+
+def aligned(columns: np.ndarray, own: Any, classes: np.ndarray, fill: Any = 0.0) -> np.ndarray:
+    """Columns for the classes `own`, spread over `classes`. The others hold `fill`."""
+    if own is classes or np.array_equal(own, classes):
+        return columns
+    spread = np.full((len(columns), len(classes)), fill)
+    spread[:, class_positions(own, classes)] = columns
+    return spread
 
 
 def member_values(member: Any, rows: Rows) -> np.ndarray:

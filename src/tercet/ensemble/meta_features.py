@@ -15,11 +15,11 @@ from tercet.data.table import Table
 from tercet.ensemble.members import (
     ConstantClassifier,
     Rows,
-    class_positions,
+    aligned,
     member_input,
     member_probabilities,
     member_values,
-    member_votes,
+    vote_columns,
 )
 
 METHODS = ("predict_proba", "decision_function", "predict")
@@ -31,7 +31,7 @@ def member_output(member: Any, method: str, rows: Rows, classes: np.ndarray | No
     if method == "predict_proba":
         columns = member_probabilities(member, rows, classes)
     elif method == "predict":
-        columns = (member_votes(member, rows, classes)[:, None] == np.arange(len(classes))) * 1.0
+        columns = vote_columns(member, rows, classes)
     else:
         columns = class_scores(member, rows, classes)
     return columns[:, 1:] if len(classes) == 2 else columns
@@ -51,9 +51,7 @@ def class_scores(member: Any, rows: Rows, classes: np.ndarray) -> np.ndarray:
             f"A fold lacks a class, so {type(member).__name__} must give one score per class: "
             "set decision_function_shape='ovr'"
         )
-    aligned = np.repeat(scores.min(axis=1, keepdims=True), len(classes), axis=1)
-    aligned[:, class_positions(member.classes_, classes)] = scores
-    return aligned
+    return aligned(scores, member.classes_, classes, scores.min(axis=1, keepdims=True))
 
 
 def final_schema(width: int, passed: Schema | None) -> Schema:
@@ -77,21 +75,17 @@ def final_rows(outputs: np.ndarray, passed: Rows | None, schema: Schema, foreign
     if passed is None:
         return Rows(Table(schema, outputs), None)
     if passed.is_sparse:
-        return Rows(
-            Table(schema, sparse.hstack([sparse.csr_array(outputs), passed.values], "csr")), None
-        )
-    table = Table(schema, np.hstack([outputs, passed.matrix()]))
-    return Rows(
-        table, _joined(outputs, passed.original) if foreign and not schema.is_numeric else None
-    )
+        values = sparse.hstack([sparse.csr_array(outputs), passed.values], "csr")
+        return Rows(Table(schema, values), None)
+    source = _joined(outputs, passed.original) if foreign and not schema.is_numeric else None
+    return Rows(Table(schema, np.hstack([outputs, passed.matrix()])), source)
 
 
 def _joined(outputs: np.ndarray, original: Any) -> Any:
     names = _output_names(outputs.shape[1])
     if library_of(original) == "pandas":
-        return original.assign(**dict(zip(names, outputs.T, strict=True)))[
-            [*names, *original.columns]
-        ]
+        widened = original.assign(**dict(zip(names, outputs.T, strict=True)))
+        return widened[[*names, *original.columns]]
     if library_of(original):
         import polars as pl
 

@@ -33,7 +33,12 @@ def groups_of(data: Dataset, groups: np.ndarray) -> np.ndarray:
     return (np.cumsum(np.bincount(own) > 0) - 1)[own]
 
 
-def assign_grouped_folds(data: Dataset, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+def count_units(data: Dataset, groups: np.ndarray | None) -> int:
+    """Of what the folds deal out whole: groups, or else rows."""
+    return data.n_rows if groups is None else int(groups_of(data, groups).max()) + 1
+
+
+def _assign_grouped_folds(data: Dataset, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """Each row's fold. Groups stay whole, and are dealt out by their rarest class and by size."""
     own = groups_of(data, groups)
     sizes = np.bincount(own)
@@ -64,7 +69,7 @@ def make_folds(
         if groups is None:
             fold_of = assign_folds(data, count, seed)
         else:
-            fold_of = assign_grouped_folds(data, groups, count, seed)
+            fold_of = _assign_grouped_folds(data, groups, count, seed)
         return [
             (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k))
             for k in range(count)[:most]

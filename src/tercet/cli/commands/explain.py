@@ -32,7 +32,7 @@ def explain(
     as_json: AsJson = False,
     reading: "ReadOptions",
 ) -> None:
-    """Show what each column adds to the model's output: on average, or in one row."""
+    """Show what each column adds, on average or in one row."""
     from tercet.cli import explaining, explanation_views
     from tercet.cli.outputs import check_output, table_writer
     from tercet.cli.saved import SavedModel

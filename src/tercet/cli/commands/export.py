@@ -13,7 +13,10 @@ def export(
     *,
     onnx: Annotated[str, Option("--onnx", metavar="FILE", help="The ONNX file to write.")],
 ) -> None:
-    """Write a saved model as ONNX, with its encoding of categories, dates and gaps inside."""
+    """Write a saved model as ONNX.
+
+    Its encoding of categories, dates and gaps is inside.
+    """
     from tercet.cli.outputs import STANDARD_OUTPUT, check_output
     from tercet.cli.saved import SavedModel
     from tercet.io.atomic import atomic_write

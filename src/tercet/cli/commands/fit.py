@@ -33,13 +33,16 @@ def fit(
         str | None, Option(metavar="FILE", help="Also write a report, as one HTML page.")
     ] = None,
     time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", help="The automatic model's budget.")
+        float | None, Option(metavar="SECONDS", help="The automatic model's budget (default: 60).")
     ] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the model.")
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A parameter of the model. Repeatable."),
     ] = None,
     task: Annotated[Task | None, Option(help="By default, the target's values decide.")] = None,
-    drop: Annotated[list[str] | None, Option(metavar="COLUMN", help="Do not use it.")] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave it out. Repeatable.")
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Score on groups that training never saw.")
@@ -55,7 +58,7 @@ def fit(
     """Train a model, score it on held-out rows, and save it."""
     from tercet.cli import reporting, views
     from tercet.cli.fitting import fit_and_score, summarise
-    from tercet.cli.outputs import STANDARD_OUTPUT, check_output
+    from tercet.cli.outputs import check_model_path
     from tercet.cli.saved import SavedModel
     from tercet.cli.training import Roles, read_training
 
@@ -64,11 +67,6 @@ def fit(
         if model != "auto":
             raise ValueError(f"--time-limit is for --model auto: omit it for --model {model}")
         parameters["time_limit"] = time_limit
-    if out == STANDARD_OUTPUT:
-        raise ValueError("A model cannot be printed: give --out a file name")
-    check_output(out, data)
-    if report is not None:
-        reporting.check_report_path(report, data, out)
 
     classify = None if task is None else task == Task.classification
     roles = Roles(target, weight, group, drop or ())
@@ -79,7 +77,12 @@ def fit(
         request = Request(cluster, data, roles, classify, reading, model, parameters, seed)
         estimator, summary = fit_on_cluster(request, out, as_json)
         _announce(estimator, summary, as_json)
-        return say_json(summary | {"report": None}) if as_json else None
+        if as_json:
+            say_json(summary | {"report": None})
+        return
+    check_model_path(out, data)
+    if report is not None:
+        reporting.check_report_path(report, data, out)
     with reporting.noted_warnings() as noted:
         training = read_training(data, roles, classify, reading)
         estimator = make_estimator(model, training.spread, seed, parameters)

@@ -16,7 +16,7 @@ def show(
         int | None, Option(metavar="N", min=1, help="Print a tree down to this depth only.")
     ] = None,
 ) -> None:
-    """Describe a saved model: its columns, settings and scores, and its leaderboard or tree."""
+    """Print a saved model's columns, settings, scores or tree."""
     from tercet.cli import views
     from tercet.cli.saved import SavedModel
 
