@@ -6,10 +6,11 @@ import pytest
 from scipy import sparse
 
 from tercet.data.containers import open_input
-from tercet.data.encoding import learn_table
+from tercet.data.encoding import encode_table, learn_table
 from tercet.trees import forest as fmt
 from tercet.trees.joining import join
 from tercet.trees.paths import ancestry, paths_to
+from tercet.trees.walking import walk
 from tercet.trees.walking.walk import add_predictions, leaves
 
 pytestmark = pytest.mark.kernels
@@ -106,6 +107,36 @@ def test_one_tree_on_a_wide_table_equals_its_naive_twin(container, flags, seed):
     add_predictions(forest, table, out, last_tree=1)
     np.testing.assert_allclose(out[:, first : first + 2], answers, atol=1e-12)
     assert leaves(forest.head(1), table)[:, 0].tolist() == [path[-1] for path in paths]
+
+
+@pytest.mark.parametrize("cost_of_hopping", [0, np.inf])
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_rows_of_few_cells_equal_their_naive_twin(cost_of_hopping, outputs, monkeypatch):
+    monkeypatch.setattr(walk, "_cost_of_hopping", lambda *arguments: cost_of_hopping)
+    rng = np.random.default_rng(outputs)
+    forest = join([random_tree(rng, [0, 4], outputs) for _ in range(12)])
+    forest.nodes["threshold"] = np.round(forest.nodes["threshold"] / 20 - 5)
+    X = rng.integers(-5, 6, size=(150, 40)) * (rng.random((150, 40)) < 0.3)
+    table, out = learn_table(open_input(sparse.csr_array(X))), np.zeros((150, outputs + 1))
+    add_predictions(forest, table, out, first_tree=2)
+    expected, reached = np.zeros_like(out), leaves(forest, table)
+    for i, row in enumerate(X):
+        for tree, first in enumerate(forest.tree_output):
+            answer, path = naive_walk(forest, forest.tree_start[tree], row)
+            expected[i, first : first + outputs] += answer * (tree >= 2)
+            assert reached[i, tree] == path[-1]
+    np.testing.assert_allclose(out, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("n_trees", [1, 40])
+def test_the_scan_finds_infinity_in_a_column_that_no_tree_tests(container, n_trees):
+    forest, X = stumps(np.zeros(n_trees), np.arange(n_trees) << fmt.FLAG_BITS), np.ones((3000, 50))
+    schema = learn_table(open_input(CONTAINERS[container](X))).schema
+    X[2900, 49] = -np.inf
+    table = encode_table(schema, CONTAINERS[container](X), scan=False)
+    with pytest.raises(ValueError, match="'x49' of X contains infinity"):
+        leaves(forest, table, scan=True)
 
 
 def test_joining_keeps_each_tree_and_takes_empty_forests():

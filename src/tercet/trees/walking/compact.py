@@ -19,8 +19,10 @@ from typing import Any
 import numpy as np
 
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline, kernel
+from tercet.runtime.compiler import inline, kernel
+from tercet.runtime.demand import on_demand
 from tercet.runtime.structs import Struct
+from tercet.trees.arrays import ForestArrays, arrays_of
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT, Forest
 
 MOST_CODES = 510  # sets with higher codes are searched instead
@@ -29,23 +31,21 @@ SPARSE_USE = 4  # a forest that uses fewer than 1 in this many features gets onl
 
 
 class Compact(Struct):
+    forest: ForestArrays
     words: np.ndarray
     slot_bits: int
-    usual_depth: int
-    columns: np.ndarray  # the features that a matrix must hold, in order
+    mean_depth: float  # of the first tree's training rows
+    first_steps: int  # that lanes take together
+    has_sets: bool
+    n_tests: np.ndarray  # per feature
+    features: np.ndarray  # 0, 1, 2...
+    columns: np.ndarray  # the features that a copy of the rows must hold, in order
     column_of: np.ndarray  # per feature: its place in `columns`, or -1
     set_columns: np.ndarray  # per code slot
     set_limits: np.ndarray  # per code slot: the code for levels in no set. A gap has the next.
     set_bits: np.ndarray
     only_column: np.ndarray  # per row of values: its one column that is not zero, or -1
     most_forks: int  # a bound on the branches that a blended row has pending; 0 if none blend
-    nodes: np.ndarray
-    cover: np.ndarray
-    values: np.ndarray
-    tree_start: np.ndarray
-    tree_output: np.ndarray
-    set_start: np.ndarray
-    set_codes: np.ndarray
 
 
 _compacts: weakref.WeakKeyDictionary[Forest, Compact] = weakref.WeakKeyDictionary()
@@ -74,72 +74,69 @@ def compact(forest: Forest, n_features: int) -> Compact:
 
 
 def _derive(forest: Forest, n_features: int) -> Compact:
-    census = np.zeros((3, n_features), np.int64)
-    n_values, width = forest.values.shape
-    blends = _survey(_Tests(forest.nodes, forest.set_start, forest.set_codes), census)
-    is_used, n_sets, limits = census
-    is_used[0] |= not is_used.any()  # a matrix has at least one column
-    is_narrow = SPARSE_USE * np.count_nonzero(is_used) < n_features
-    columns = np.flatnonzero(is_used) if is_narrow else np.arange(n_features)
-    column_of = np.full(n_features, -1)
-    column_of[columns] = np.arange(len(columns))
-    with_sets = np.flatnonzero(n_sets * (limits <= MOST_CODES))
-    code_slot = np.zeros(n_features, np.int64)
-    code_slot[with_sets] = np.arange(1, len(with_sets) + 1)
-    n_bits = FIRST_BIT + int(n_sets[with_sets] @ (limits[with_sets] + 2))
+    arrays, census = arrays_of(forest), np.zeros((3, n_features), np.int64)
+    flags, depth = _survey(arrays, census)
+    (n_tests, n_sets, limits), (n_values, width) = census, forest.values.shape
+    features = columns = column_of = np.arange(n_features)
+    if SPARSE_USE * np.count_nonzero(n_tests) < n_features:
+        columns = (n_tests + (features == 0)).nonzero()[0]  # a leaf reads feature 0
+        column_of = np.full(n_features, -1)
+        column_of[columns] = features[: len(columns)]
+    code_slot, with_sets, n_bits = np.zeros(n_features, np.int64), features[:0], FIRST_BIT
+    if flags & BY_SET:
+        with_sets = (n_sets * (limits <= MOST_CODES)).nonzero()[0]
+        code_slot[with_sets] = 1 + features[: len(with_sets)]
+        n_bits += int(n_sets[with_sets] @ (limits[with_sets] + 2))
+    n_first = int(forest.tree_start[1])
+    depth = min(depth, n_first) if depth > 1 else 1.0
     trees = Compact(
+        forest=arrays,
         words=np.empty(2 * len(forest.nodes), np.uint32),
         slot_bits=(len(with_sets) + len(columns)).bit_length() + 1,
-        usual_depth=_usual_depth(forest),
+        mean_depth=depth,
+        first_steps=min(round(depth), 2 * n_first.bit_length()),
+        has_sets=flags & BY_SET != 0,
+        n_tests=n_tests,
+        features=features,
         columns=columns,
         column_of=column_of,
         set_columns=column_of[with_sets],
         set_limits=limits[with_sets],
         set_bits=np.zeros(min(n_bits, 2**32) // 8 + 1, np.uint8),
         only_column=np.empty(n_values if width > 1 else 0, np.int32),
-        most_forks=np.diff(forest.tree_start).max() // 2 + 2 if blends else 0,
-        **{name: getattr(forest, name) for name in Forest.__dataclass_fields__},
+        most_forks=np.diff(forest.tree_start).max() // 2 + 2 if flags & MISSING_BOTH else 0,
     )
     _encode(trees, code_slot)
     return trees
 
 
-def _usual_depth(forest: Forest) -> int:
-    """The first tree's mean over its training rows, within twice that of a balanced tree."""
-    cover = forest.cover[: forest.tree_start[1]]
-    with np.errstate(all="ignore"):
-        mean = np.nan_to_num(cover.sum() / cover[0] - 1)
-    return round(max(1, min(mean, 2 * len(cover).bit_length())))
-
-
-class _Tests(Struct):
-    nodes: np.ndarray
-    set_start: np.ndarray
-    set_codes: np.ndarray
-
-
 @kernel
-def _survey(forest: _Tests, census: np.ndarray) -> int:
-    """Per feature: whether it is tested, by how many sets, and their highest code plus 1."""
-    flags = 0
+def _survey(forest: ForestArrays, census: np.ndarray) -> tuple[int, float]:
+    """Counts per feature its tests, its sets, and their highest code plus 1.
+
+    Returns the flags that occur, and the first tree's mean depth.
+    """
+    flags, covered = 0, 0.0
     for i in range(len(forest.nodes)):
         node = forest.nodes[i]
         feature, flags = node.test >> FLAG_BITS, flags | node.test
-        if ~node.test & LEAF > census[0, feature]:
-            census[0, feature] = 1
+        census[0, feature] += ~node.test & LEAF
         if node.test & BY_SET:
             census[1, feature] += 1
-            stop = forest.set_start[int(node.threshold) + 1]
-            if stop > forest.set_start[int(node.threshold)]:
-                census[2, feature] = max(census[2, feature], forest.set_codes[stop - 1] + 1)
-    return flags & MISSING_BOTH
+            stop = forest.set_start[np.int64(node.threshold) + 1]
+            if stop > forest.set_start[np.int64(node.threshold)]:
+                top = forest.set_codes[stop - 1] + 1
+                census[2, feature] = simd.maximum(census[2, feature], top)
+    for i in range(1, forest.tree_start[1]):
+        covered += forest.cover[i]
+    return flags, covered / forest.cover[0]
 
 
 @kernel
 def _encode(trees: Compact, code_slot: np.ndarray) -> None:
     shift, next_bit = trees.slot_bits, FIRST_BIT
-    for i in range(len(trees.nodes)):
-        node = trees.nodes[i]
+    for i in range(len(trees.forest.nodes)):
+        node = trees.forest.nodes[i]
         feature, gaps_left = node.test >> FLAG_BITS, node.test & MISSING_LEFT != 0
         slot = 1 + len(trees.set_columns) + trees.column_of[feature] | gaps_left << shift - 1
         mark: Any = np.int64(simd.lane(grade(simd.splat(node.threshold, 1), 1), 0))
@@ -155,17 +152,20 @@ def _encode(trees: Compact, code_slot: np.ndarray) -> None:
         trees.words[2 * i + 1] = simd.select(is_leaf, 0, simd.select(fits, link, 1 << shift))
     for row in range(len(trees.only_column)):
         count = found = 0
-        for column in range(trees.values.shape[1]):
-            if trees.values[row, column] != 0:
+        for column in range(trees.forest.values.shape[1]):
+            if trees.forest.values[row, column] != 0:
                 count, found = count + 1, column
         trees.only_column[row] = found if count == 1 else -1
 
 
-@helper
+@on_demand
 def _write_bits(trees: Compact, node: Any, first: int, limit: int) -> int:
     """Sets the bits of the codes that go left, then of a gap. Returns the next free position."""
-    for at in range(trees.set_start[int(node.threshold)], trees.set_start[int(node.threshold) + 1]):
-        bit = first + trees.set_codes[at]
+    for at in range(
+        trees.forest.set_start[np.int64(node.threshold)],
+        trees.forest.set_start[np.int64(node.threshold) + 1],
+    ):
+        bit = first + trees.forest.set_codes[at]
         trees.set_bits[bit >> 3] |= 1 << (bit & 7)
     bit = first + limit + 1
     trees.set_bits[bit >> 3] |= (node.test & MISSING_LEFT != 0) << (bit & 7)

@@ -1,17 +1,19 @@
-"""Turning rows into a tile of grades, laid out as `trees.walking.compact` describes."""
+"""Preparing a tile of rows: as a matrix of values, and as grades laid out as `compact` says."""
 
 from typing import Any
 
 import numpy as np
 
-from tercet.data.cells import Cells
+from tercet.data.cells import Cells, read_feature
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline
+from tercet.runtime.compiler import inline
+from tercet.runtime.demand import on_demand
 from tercet.trees.walking.compact import Compact, grade
-from tercet.trees.walking.steps import read_value
+from tercet.trees.walking.steps import Matrix, read_value
 
 VECTOR = 8
 HIGHEST_GRADE = 2**32 - 1
+CACHED_ROWS = 128
 
 
 @inline
@@ -26,15 +28,15 @@ def _store_grades(tile: np.ndarray, at: int, values: Any, gap: int) -> int:
     return simd.mask_bits(values != values)
 
 
-@helper
+@on_demand
 def grade_rows(
-    trees: Compact, address: int, n_rows: int, itemsize: int, has_gaps: bool, tile: np.ndarray
+    trees: Compact, matrix: Matrix, n_rows: int, has_gaps: bool, tile: np.ndarray
 ) -> bool:
     """Writes rows of grades, with the second copy if `has_gaps`. Returns whether there are gaps."""
-    width, n_sets, stride = len(trees.columns), len(trees.set_columns), row_stride(trees, has_gaps)
+    address, itemsize, width = matrix
+    n_sets, stride, found = len(trees.set_columns), row_stride(trees, has_gaps), 0
     singles = simd.array_at(address, n_rows * width, np.float32)
     doubles = simd.array_at(address, n_rows * width, np.float64)
-    found = 0
     for copy in range(n_rows << has_gaps):  # in the order of memory, since vectors overshoot
         row, is_second = copy >> has_gaps, copy & has_gaps
         first = row * stride + 1 + n_sets + (is_second << trees.slot_bits - 1)
@@ -51,32 +53,33 @@ def grade_rows(
         for slot in range(0 if is_second else n_sets):
             code = read_value(address + row * width * itemsize, trees.set_columns[slot], itemsize)
             limit = trees.set_limits[slot]
-            known = int(code) if 0 <= code < limit else limit
+            known = np.int64(code) if 0 <= code < limit else limit
             tile[row * stride + 1 + slot] = known + (code != code)
     return found != 0
 
 
-@helper
-def scatter_rows(
-    trees: Compact,
-    cells: Cells,
-    start: int,
-    count: int,
-    address: int,
-    tile: np.ndarray,
-    erase: bool,
-) -> bool:
-    """Writes sparse rows' cells, or zeros in their place, to a matrix and a tile without gaps.
+@on_demand
+def copy_rows(trees: Compact, cells: Cells, start: int, count: int, out: np.ndarray) -> None:
+    """Writes the trees' columns of a dense table's rows."""
+    for first in range(0, count, CACHED_ROWS):
+        size = simd.minimum(CACHED_ROWS, count - first)
+        for column in range(len(trees.columns)):
+            read_feature(cells, trees.columns[column], start + first, size, out[first:, column])
 
-    Returns whether the tile needs grading afresh, because there are gaps or sets.
-    """
-    width, stride, has_gaps = len(trees.columns), row_stride(trees, False), False
-    matrix = simd.array_at(address, count * width, np.float64)
+
+@on_demand
+def scatter_rows(
+    trees: Compact, cells: Cells, start: int, count: int, out: np.ndarray, erases: bool
+) -> None:
+    """Writes a sparse table's cells to a matrix of zeros, or erases them. It has a spare row."""
+    spare, width = (len(out) - 1) * out.shape[1], out.shape[1]
+    flat = simd.array_at(np.int64(out.ctypes.data), out.size, np.float64)
+    if erases and width * count < VECTOR * (cells.indptr[start + count] - cells.indptr[start]):
+        for at in range(width * count):
+            flat[at] = 0.0
+        return
     for row in range(count):
         for cell in range(cells.indptr[start + row], cells.indptr[start + row + 1]):
             column = trees.column_of[cells.indices[cell]]
-            if column >= 0:
-                value = matrix[row * width + column] = 0.0 if erase else cells.data[cell]
-                tile[row * stride + 1 + column] = simd.lane(grade(simd.splat(value, 1), 0), 0)
-                has_gaps |= value != value
-    return has_gaps or len(trees.set_columns) > 0
+            at = simd.select(column >= 0, row * width + column, spare)
+            flat[at] = 0.0 if erases else cells.data[cell]
