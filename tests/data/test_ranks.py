@@ -1,11 +1,14 @@
 """Rank encoding against `np.unique`."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 from tercet.data.dataset import ingest
-from tercet.data.ranks import ranked
+from tercet.data.ranked import ranked
+from tercet.data.ranks import KEY_BYTES, KEYS
 
 pytestmark = pytest.mark.kernels
 
@@ -27,8 +30,13 @@ def awkward_table(n_rows):
 
 
 def all_keys(table):
-    if table.dense_keys:
-        return np.column_stack(table.dense_keys)
+    if not table.ranks.is_sparse:
+        return np.column_stack(
+            [
+                np.frombuffer(ctypes.string_at(address, table.ranks.n_rows * width), f"<u{width}")
+                for address, width in table.ranks.layout[:, [KEYS, KEY_BYTES]].tolist()
+            ]
+        )
     entries, zero = table.ranks.by_row, table.ranks.zero_key
     keys = np.tile(zero, (table.ranks.n_rows, 1))
     keys[np.repeat(np.arange(len(keys)), np.diff(entries.start)), entries.index] = entries.key

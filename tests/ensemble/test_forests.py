@@ -18,6 +18,7 @@ from tercet import (
     RandomForestRegressor,
 )
 from tercet.data.dataset import ingest
+from tercet.trees.exact import planting
 
 pytestmark = pytest.mark.kernels
 X, y = make_friedman1(600, 7, noise=1, random_state=0)
@@ -148,6 +149,34 @@ def test_random_splits_of_gaps_and_categories_agree_with_prediction():
     model = ExtraTreesRegressor(5, categorical_features=[0, 3], random_state=0).fit(rows, y)
     np.testing.assert_array_equal(model.decision_path(rows)[0].sum(0).A1, model.forest_.cover)
     assert model.score(rows, y) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("most_rows", [20, 10_000])
+@pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_features": 5},
+        {"min_samples_leaf": 4, "bootstrap": True},
+        {"max_leaf_nodes": 30, "min_weight_fraction_leaf": 0.02},
+        {"ccp_alpha": 0.01},
+        {"categorical_features": [1]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_random_splits_on_values_are_those_on_ranks(most_rows, criterion, options, monkeypatch):
+    frame = pd.DataFrame(X).astype({0: np.float32}).round({1: 1, 2: 0}).add_prefix("x")
+    if "categorical_features" in options:
+        frame.loc[::9, "x3"] = np.nan
+    regresses = criterion == "squared_error"
+    kind = ExtraTreesRegressor if regresses else tercet.ExtraTreesClassifier
+    model, forests = kind(2, criterion=criterion, random_state=0, **options), []
+    for limit in most_rows, 0:
+        monkeypatch.setattr(planting, "_most_rows_together", lambda table, limit=limit: limit)
+        model.fit(frame, y if regresses else y.astype(int) // 6, np.arange(600) % 4)
+        forests.append(model.forest_)
+    np.testing.assert_array_equal(forests[0].nodes, forests[1].nodes)
+    np.testing.assert_array_equal(forests[0].values, forests[1].values)
 
 
 def with_category(n_levels, effect, n_classes, n_rows=6000):

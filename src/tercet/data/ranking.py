@@ -18,22 +18,21 @@ def rank_block(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     order, distinct = np.empty(block.shape, np.int64), np.empty(block.shape)
     bits = block.shape[1].bit_length()
     seen = np.empty(min(4 * block.shape[1], 1 << 16) + 256, np.int32)
-    _count_or_pack(block, seen, bits, order, ranks, distinct, sizes)
-    for row in np.flatnonzero(sizes < 0):
-        order[row].sort()
-        sizes[row] = _number(block[row], order[row], bits, ranks[row], distinct[row])
-        if sizes[row] < 0:
-            nearly = order[row] & (1 << bits) - 1
-            exact = nearly[np.argsort(block[row, nearly], kind="stable")]
-            sizes[row] = _number(block[row], exact, bits, ranks[row], distinct[row])
-    joined = np.concatenate([values[:size] for values, size in zip(distinct, sizes, strict=True)])
+    order[: _count_or_pack(block, seen, bits, order, ranks, distinct, sizes)].sort()
+    while (row := _number_rows(block, order, bits, ranks, distinct, sizes)) >= 0:
+        nearly = order[~sizes[row]]
+        nearly &= (1 << bits) - 1
+        nearly[:] = nearly[block[row, nearly].argsort(kind="stable")]
+    joined = np.concatenate(
+        [values[:size] for values, size in zip(distinct, sizes.tolist(), strict=True)]
+    )
     return ranks, joined, sizes
 
 
 @helper
 def _count(values: np.ndarray, seen: np.ndarray, ranks: np.ndarray, distinct: np.ndarray) -> int:
     """How many distinct values there are, or -1 unless all are small whole numbers."""
-    limit, top, strange = float(len(seen) - 1), np.int32(0), False
+    limit, top, strange = np.float64(len(seen) - 1), np.int32(0), False
     for i in range(len(values)):
         whole = np.int32(simd.minimum(simd.maximum(values[i], 0.0), limit))
         ranks[i], top = whole, simd.maximum(top, whole)
@@ -63,7 +62,9 @@ def _count_or_pack(
     ranks: np.ndarray,
     distinct: np.ndarray,
     sizes: np.ndarray,
-) -> None:
+) -> int:
+    """Returns how many rows are left to sort. Such a row's size is ~(its row of `order`)."""
+    n_packed = 0
     for row in range(len(block)):
         sizes[row] = _count(block[row], seen, ranks[row], distinct[row])
         if sizes[row] < 0:
@@ -71,14 +72,35 @@ def _count_or_pack(
                 value = block[row, i] + 0.0  # -0.0 becomes 0.0
                 word = simd.reinterpret(value, np.int64)
                 word = simd.select(value == value, word ^ (word >> 63 & LARGEST), LARGEST)
-                order[row, i] = word >> bits << bits | i
+                order[n_packed, i] = word >> bits << bits | i
+            sizes[row], n_packed = ~n_packed, n_packed + 1
+    return n_packed
 
 
 @kernel
+def _number_rows(
+    block: np.ndarray,
+    order: np.ndarray,
+    bits: int,
+    ranks: np.ndarray,
+    distinct: np.ndarray,
+    sizes: np.ndarray,
+) -> int:
+    """Ranks the sorted rows. Returns the first that its leading bits did not order, or -1."""
+    for row in range(len(block)):
+        if sizes[row] < 0:
+            size = _number(block[row], order[~sizes[row]], bits, ranks[row], distinct[row])
+            if size < 0:
+                return row
+            sizes[row] = size
+    return -1
+
+
+@helper
 def _number(
     values: np.ndarray, order: np.ndarray, bits: int, ranks: np.ndarray, distinct: np.ndarray
 ) -> int:
-    """How many distinct values there are, or -1 if their leading bits did not order them."""
+    """How many distinct values there are, or -1 if they are out of order."""
     size, previous, mask = 0, -np.inf, (1 << bits) - 1
     for i in range(len(order)):
         value = values[order[i] & mask]

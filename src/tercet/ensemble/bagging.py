@@ -1,6 +1,7 @@
 """Bagging: the mean of copies of any estimator, each fitted on a sample of rows and columns."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,17 +29,33 @@ from tercet.ensemble.resampled import (
     Resampled,
     ResampledClassifier,
     ResampledRegressor,
-    in_order,
 )
 from tercet.ensemble.sampling import Sampler
+from tercet.runtime.ordered import in_order
 from tercet.runtime.threads import parallel_map
 from tercet.trees.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from tercet.trees.exact.planting import feature_count
+from tercet.trees.exact.parameters import feature_count
 
 FEW_ROWS = 1000  # for fewer, members' Python outweighs what threads could share
 
 
-class _Bagging(Resampled):
+@dataclass(eq=False, repr=False)
+class _BaggingParameters(Resampled):
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    max_samples: float | None = None
+    max_features: float = 1.0
+    bootstrap: bool = True
+    bootstrap_features: bool = False
+    oob_score: Any = False
+    oob_importance: bool = False
+    warm_start: bool = False
+    categorical_features: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool | int = 0
+
     _rules = {
         **SAMPLING_RULES,
         "estimator": NONE | ESTIMATOR,
@@ -46,39 +63,10 @@ class _Bagging(Resampled):
         "bootstrap_features": FLAG,
     }
 
+
+class _Bagging(_BaggingParameters):
     estimators_: list[Any]
     estimators_features_: list[np.ndarray]  # per member: the columns that it sees, ascending
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        max_samples: float | None = None,
-        max_features: float = 1.0,
-        bootstrap: bool = True,
-        bootstrap_features: bool = False,
-        oob_score: Any = False,
-        oob_importance: bool = False,
-        warm_start: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool | int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.oob_importance = oob_importance
-        self.warm_start = warm_start
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _template(self) -> Any:
         if self.estimator is not None:
@@ -109,6 +97,8 @@ class _Bagging(Resampled):
     def _draw_columns(self, seed: int) -> np.ndarray:
         n_columns = self.n_features_in_
         count = feature_count(self.max_features, n_columns)
+        if count == n_columns and not self.bootstrap_features:
+            return np.arange(n_columns)
         drawn = np.random.default_rng(seed).choice(n_columns, count, self.bootstrap_features)
         return np.unique(drawn)
 

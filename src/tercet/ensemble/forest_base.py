@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tercet.core.estimator import Classifier
 from tercet.core.progress import progress
-from tercet.core.rules import COMMON_RULES, NONE, integer, one_of
+from tercet.core.rules import NONE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
 from tercet.data.table import NO_FLOATS
@@ -19,29 +19,21 @@ from tercet.ensemble.members import Rows
 from tercet.ensemble.resampled import (
     SAMPLING_RULES,
     Resampled,
-    ResampledClassifier,
-    ResampledRegressor,
-    in_order,
 )
 from tercet.ensemble.sampling import Sampler
-from tercet.runtime.threads import parallel_ranges
-from tercet.trees.base import check_forest
-from tercet.trees.cart import (
-    CLASS_CRITERIA,
-    GROWTH_RULES,
-    NUMBER_CRITERIA,
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    GrownByGain,
-)
+from tercet.runtime.ordered import in_order
+from tercet.trees.base import check_forest, summed_answers
+from tercet.trees.buffers import GrowingArray
+from tercet.trees.cart import DecisionTreeClassifier, DecisionTreeRegressor, GrownByGain
+from tercet.trees.exact.parameters import GROWTH_RULES, feature_count
 from tercet.trees.exact.planting import Grown, Planter
 from tercet.trees.forest import FLAG_BITS, LEAF, Forest
-from tercet.trees.joining import GrowingArray, Joiner
+from tercet.trees.joining import Joiner
 from tercet.trees.paths import paths_to
 from tercet.trees.walking.walk import add_predictions, leaves
 
-ROWS_PER_BATCH = 1 << 15  # small trees are grown several to a call
-QUANTILE_CELLS = 1 << 20
+WORK_PER_BATCH = 1 << 17  # in cells searched at the roots: small trees grow several to a call
+CELLS_PER_ROW = 4  # what else a row costs, in the same unit
 
 
 class _Collector:
@@ -74,6 +66,8 @@ class TreeEnsemble(Resampled, GrownByGain):
     _rules = {**GROWTH_RULES, **SAMPLING_RULES, "max_bins": NONE | integer(2, 2**24)}
     _random_cuts = False
 
+    max_bins: int | None
+
     # In regression, per row of `forest_.values`: a training target of that leaf, drawn by weight.
     # None where each is the leaf's own value, as in fully grown trees.
     leaf_draws_: np.ndarray | None
@@ -94,6 +88,7 @@ class TreeEnsemble(Resampled, GrownByGain):
             data,
             random_cuts=self._random_cuts,
             doubts_categories=True,
+            max_bins=self.max_bins,
             resampled=self.bootstrap,
             keeps_draws=not data.n_classes,
         )
@@ -105,15 +100,22 @@ class TreeEnsemble(Resampled, GrownByGain):
             collector.add(grown.forest, grown.gains, grown.draws)
             advance(grown.forest.n_trees)
 
-        n_batches = min(len(seeds), 4 * math.ceil(len(seeds) * data.n_rows / ROWS_PER_BATCH / 4))
         with progress(type(self).__name__, len(seeds), self.verbose) as advance:
             in_order(
                 lambda batch: planter.grow(self._tree_weights(data, sampler, batch), batch),
                 collect,
-                np.array_split(seeds, n_batches),
+                self._batches(data, seeds),
                 self.n_jobs,
             )
         self.forest_, self.gains_, self.leaf_draws_ = collector.finish()
+
+    def _batches(self, data: Dataset, seeds: np.ndarray) -> list[np.ndarray]:
+        """One, if that is too little for threads, or else a number that they can share evenly."""
+        per_row = feature_count(self.max_features, data.table.n_features) + CELLS_PER_ROW
+        wanted = len(seeds) * data.n_rows * per_row / WORK_PER_BATCH
+        if wanted <= 1:
+            return [seeds]
+        return np.array_split(seeds, min(len(seeds), 4 * math.ceil(wanted / 4)))
 
     def _take_members(self, parts: Sequence[Self]) -> None:
         collector = _Collector(sum(part.forest_.n_trees for part in parts))
@@ -131,10 +133,8 @@ class TreeEnsemble(Resampled, GrownByGain):
         return np.unique(self.schema_.column_of_feature[tests[tests != LEAF] >> FLAG_BITS]), None
 
     def _mean_answers(self, X: Any) -> np.ndarray:
-        table, forest = self._table(X), self.forest_
-        out = np.zeros((table.n_rows, forest.values.shape[1]))
-        add_predictions(forest, table, out, self.n_jobs)
-        out /= forest.n_trees
+        out = summed_answers(self, X)
+        out /= self.forest_.n_trees
         return out
 
     def apply(self, X: Any) -> np.ndarray:
@@ -177,49 +177,3 @@ class TreeEnsemble(Resampled, GrownByGain):
         require(len(self.seeds_) == self.forest_.n_trees, "the seeds do not match the trees")
         if self.leaf_draws_ is not None:
             require_array(self.leaf_draws_, "leaf_draws_", np.float64, len(self.forest_.values))
-
-
-class ForestClassifier(TreeEnsemble, ResampledClassifier):
-    _rules = {
-        **TreeEnsemble._rules,
-        "criterion": CLASS_CRITERIA,
-        "class_weight": COMMON_RULES["class_weight"] | one_of("balanced_subsample"),
-    }
-
-    class_weight: Any
-
-    def _prepare(self, data: Dataset) -> Dataset:
-        if self.class_weight != "balanced_subsample":
-            return super()._prepare(data)
-        return data if self.bootstrap else data.with_class_weight("balanced")
-
-    def _tree_weights(self, data: Dataset, sampler: Sampler, seeds: np.ndarray) -> np.ndarray:
-        weights = super()._tree_weights(data, sampler, seeds)
-        if self.bootstrap and self.class_weight == "balanced_subsample":
-            for counts in weights:
-                totals = np.bincount(data.y, counts)
-                counts *= (totals.sum() / np.count_nonzero(totals) / totals.clip(1))[data.y]
-        return weights
-
-
-class ForestRegressor(TreeEnsemble, ResampledRegressor):
-    _rules = {**TreeEnsemble._rules, "criterion": NUMBER_CRITERIA}
-
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
-        """Rows by quantiles of the target, or one value a row for a single number.
-
-        Each tree gives one training target from the row's leaf (Meinshausen 2006).
-        """
-        table, forest, levels = self._table(X), self.forest_, np.asarray(quantiles, np.float64)
-        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}")
-        draws = forest.values[:, 0] if self.leaf_draws_ is None else self.leaf_draws_
-
-        def for_rows(start: int, stop: int) -> np.ndarray:
-            reached = leaves(forest, table.take(np.arange(start, stop)), self.n_jobs)
-            targets = np.sort(draws[forest.nodes["child"][reached]])
-            # On average the k-th of n draws has k / (n + 1) of the distribution below it.
-            return np.quantile(targets, levels, axis=1, method="weibull").T
-
-        step = max(1, QUANTILE_CELLS // forest.n_trees)
-        return np.concatenate(parallel_ranges(for_rows, table.n_rows, step, self.n_jobs))

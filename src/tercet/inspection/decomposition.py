@@ -23,11 +23,12 @@ from tercet.ensemble.members import (
     member_probabilities,
     member_values,
 )
-from tercet.ensemble.resampled import Resampled, in_order
+from tercet.ensemble.resampled import Resampled
 from tercet.inspection.answers import votes
 from tercet.inspection.rows import check_common, generator
 from tercet.inspection.spread import Averaging, Spread
 from tercet.inspection.text import listing
+from tercet.runtime.ordered import in_order
 
 SQUARED, ZERO_ONE = "squared", "0-1"
 TEST_SHARE = 0.25

@@ -10,11 +10,9 @@ from scipy import sparse
 
 from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.data.stored import require
-from tercet.trees.forest import LEAF, MISSING_BOTH, Forest
+from tercet.trees.forest import LEAF, Forest
 from tercet.trees.paths import ancestry, paths_to
 from tercet.trees.walking.walk import add_predictions, leaves
-
-FEW_ROWS = 256  # for more, finding each leaf's class is quicker than finding each row's
 
 
 def check_forest(model: Any) -> None:
@@ -25,19 +23,23 @@ def check_forest(model: Any) -> None:
     forest.check_against(model.schema_, width)
 
 
-class Tree(Estimator):
-    forest_: Forest
+def summed_answers(model: Any, X: Any) -> np.ndarray:
+    """The sum over the trees of `forest_` of each row's leaf values."""
+    table = model._table(X, scan=False)
+    out = np.zeros((table.n_rows, model.forest_.values.shape[1]))
+    add_predictions(model.forest_, table, out, model.n_jobs, scan=table is not X)
+    return out
 
-    def _answers(self, X: Any) -> np.ndarray:
-        table = self._table(X)
-        out = np.zeros((table.n_rows, self.forest_.values.shape[1]))
-        add_predictions(self.forest_, table, out, getattr(self, "n_jobs", None))
-        return out
+
+class Tree(Estimator):
+    n_jobs: int | None
+
+    forest_: Forest
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf, as an index into `forest_.nodes`."""
         table = self._table(X)
-        return leaves(self.forest_, table, getattr(self, "n_jobs", None))[:, 0]
+        return leaves(self.forest_, table, self.n_jobs)[:, 0]
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """Rows by nodes: 1 where the row passes through the node."""
@@ -76,19 +78,22 @@ class Tree(Estimator):
 
 class TreeClassifier(Tree, Classifier):
     _needs_two_classes = False
+    _shares_gaps = False  # whether a row with a gap may reach several leaves
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
-        table, forest = self._table(X), self.forest_
-        few_rows = table.n_rows < max(FEW_ROWS, len(forest.values))
-        if few_rows or (not table.is_complete and forest.has(MISSING_BOTH).any()):
+        table, forest = self._table(X, scan=self._shares_gaps), self.forest_
+        scan = table is not X and not self._shares_gaps
+        if self._shares_gaps and not table.is_complete:
             return super().predict(table)
-        labels = self.classes_[forest.values.argmax(axis=1)]
-        return labels.take(forest.nodes["child"][self.apply(table)])
+        answers = forest.nodes["child"][leaves(forest, table, self.n_jobs, scan).ravel()]
+        if len(answers) < len(forest.values):
+            return self.classes_.take(forest.values.take(answers, 0).argmax(axis=1))
+        return self.classes_.take(forest.values.argmax(axis=1)).take(answers)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class shares of each row's leaf."""
-        return self._answers(X)
+        return summed_answers(self, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -97,4 +102,4 @@ class TreeClassifier(Tree, Classifier):
 
 class TreeRegressor(Tree, Regressor):
     def predict(self, X: Any) -> np.ndarray:
-        return self._answers(X)[:, 0]
+        return summed_answers(self, X)[:, 0]

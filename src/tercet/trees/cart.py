@@ -1,5 +1,6 @@
 """CART: binary trees with exact splits, for classes and for numbers."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -7,42 +8,27 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from tercet.core.estimator import Estimator
-from tercet.core.rules import NONE, NOT_NEGATIVE, SHARE, Rule, integer, number, one_of
+from tercet.core.rules import one_of
 from tercet.data.dataset import Dataset
 from tercet.data.stored import require_array
 from tercet.trees.base import Tree, TreeClassifier, TreeRegressor
+from tercet.trees.exact.parameters import (
+    CLASS_CRITERIA,
+    GROWTH_RULES,
+    NUMBER_CRITERIA,
+    GrowthParameters,
+)
 from tercet.trees.exact.planting import Grown, Planter
 from tercet.trees.exact.pruning import weakest_links
 from tercet.trees.forest import LEAF, Forest
 
-CLASS_CRITERIA = one_of("gini", "entropy", "log_loss")
-NUMBER_CRITERIA = one_of("squared_error", "friedman_mse", "absolute_error")
-GROWTH_RULES: dict[str, Rule] = {
-    "max_depth": NONE | integer(1),
-    "min_samples_split": integer(2)
-    | Rule(SHARE.description, lambda v: isinstance(v, float) and SHARE.accepts(v)),
-    "min_samples_leaf": integer(1) | number(0, 1, "()"),
-    "min_weight_fraction_leaf": number(0, 0.5, "[]"),
-    "max_features": NONE | one_of("sqrt", "log2") | integer(1) | SHARE,
-    "max_leaf_nodes": NONE | integer(2),
-    "min_impurity_decrease": NOT_NEGATIVE,
-    "ccp_alpha": NOT_NEGATIVE,
-}
 
-
-class GrownByGain(Estimator):
+class GrownByGain(GrowthParameters):
     """What a CART tree and a forest of them have in common."""
-
-    _instead = {"monotonic_cst": "gradient boosting takes monotonic constraints"}
 
     forest_: Forest
     # Per split, in the order of the nodes: the fall in impurity, in a unit that is the tree's own.
     gains_: np.ndarray
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Stores a constructor's `locals()` as the parameters."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
@@ -61,10 +47,11 @@ class GrownByGain(Estimator):
         require_array(self.gains_, "gains_", np.float64, int((~self.forest_.has(LEAF)).sum()))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Cart(GrownByGain, Tree):
-    _rules = {**GROWTH_RULES, "splitter": one_of("best", "random")}
+    splitter: str = "best"
 
-    splitter: str
+    _rules = {**GROWTH_RULES, "splitter": one_of("best", "random")}
 
     def _grow(self, data: Dataset) -> tuple[Grown, float]:
         is_random = self.splitter == "random"
@@ -74,8 +61,8 @@ class _Cart(GrownByGain, Tree):
 
     def _fit(self, data: Dataset) -> None:
         grown, _ = self._grow(data)
-        self.forest_ = Forest(*(array.copy() for array in vars(grown.forest).values()))
-        self.gains_ = grown.gains
+        self.forest_ = Forest(*[array.copy() for array in vars(grown.forest).values()])
+        self.gains_ = grown.gains.copy()
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """`ccp_alphas` at which the full tree loses a branch, and the leaves' `impurities` then."""
@@ -87,52 +74,19 @@ class _Cart(GrownByGain, Tree):
         return Bunch(ccp_alphas=np.append(0, alphas) * unit, impurities=impurities * unit)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeClassifier(_Cart, TreeClassifier):
     """A CART tree for classes. It takes scikit-learn's parameters; see docs/trees.md."""
 
+    class_weight: Any = None
+
     _rules = {**_Cart._rules, "criterion": CLASS_CRITERIA}
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
 
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(_Cart, TreeRegressor):
     """A CART tree for numbers. It takes scikit-learn's parameters; see docs/trees.md."""
 
-    _rules = {**_Cart._rules, "criterion": NUMBER_CRITERIA}
+    criterion: str = "squared_error"
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    _rules = {**_Cart._rules, "criterion": NUMBER_CRITERIA}

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tercet.runtime.compiler import kernel
+from tercet.trees.buffers import GrowingArray
 from tercet.trees.forest import BY_SET, LEAF, Forest
-
-HEADROOM = 1.25  # it costs nothing until it is written to
 
 
 @kernel
@@ -19,48 +18,25 @@ def _renumber(nodes: np.ndarray, first_value: int, first_set: int) -> None:
             node.threshold += (node.test & BY_SET != 0) * first_set
 
 
-class GrowingArray:
-    """An array that is filled in parts, and guesses its final length from the share done."""
-
-    def __init__(self) -> None:
-        self._array: np.ndarray = np.empty(0)
-        self.size = 0
-
-    def append(self, part: np.ndarray, share_done: float) -> np.ndarray:
-        """Returns the part's new place."""
-        start, self.size = self.size, self.size + len(part)
-        if self.size > len(self._array) or not start:
-            length = self.size if share_done == 1 else int(self.size / share_done * HEADROOM)
-            larger = np.empty((length, *part.shape[1:]), part.dtype)
-            larger[:start].view(np.uint8)[:] = self._array[:start].view(np.uint8) if start else 0
-            self._array = larger
-        place = self._array[start : self.size]
-        place.view(np.uint8)[:] = part.view(np.uint8)  # NumPy copies records field by field
-        return place
-
-    def finish(self) -> np.ndarray:
-        self._array.resize((self.size, *self._array.shape[1:]), refcheck=False)
-        return self._array
-
-
 class Joiner:
     """Takes forests of equally wide values, with `n_trees` trees in all."""
 
     def __init__(self, n_trees: int) -> None:
         self._n_trees = n_trees
         self._arrays = {name: GrowingArray() for name in Forest.__dataclass_fields__}
-        for name in "tree_start", "set_start":
-            self._arrays[name].append(np.zeros(1, np.int64), 1)
 
     def add(self, forest: Forest) -> float:
         """Returns the share of the trees that is in."""
         before = {name: array.size for name, array in self._arrays.items()}
         done = max(1, before["tree_output"] + forest.n_trees) / max(1, self._n_trees)
         parts = {name: getattr(forest, name) for name in self._arrays}
-        parts["tree_start"] = forest.tree_start[1:] + before["nodes"]
-        parts["set_start"] = forest.set_start[1:] + before["set_codes"]
+        is_first = not before["tree_start"]
+        if not is_first:
+            parts["tree_start"] = forest.tree_start[1:] + before["nodes"]
+            parts["set_start"] = forest.set_start[1:] + before["set_codes"]
         places = {name: self._arrays[name].append(part, done) for name, part in parts.items()}
-        _renumber(places["nodes"], before["values"], before["set_start"] - 1)
+        if not is_first:
+            _renumber(places["nodes"], before["values"], before["set_start"] - 1)
         return done
 
     def finish(self) -> Forest:

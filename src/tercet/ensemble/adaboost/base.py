@@ -1,7 +1,7 @@
 """What AdaBoost's classifier and regressor share: their members, and how those are fitted."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -63,18 +63,25 @@ class Members:
         return shares, mass, lines
 
 
-class AdaBoost(Estimator):
-    """The members are in `stumps_`, as one forest, or else in the list `members_`."""
+@dataclass(eq=False, repr=False)
+class _AdaBoostParameters(Estimator):
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    categorical_features: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     _rules = {"estimator": NONE | ESTIMATOR, "n_estimators": integer(1), "learning_rate": POSITIVE}
     _instead = {"base_estimator": "it is called estimator"}
-    _default_depth: int
 
-    estimator: Any
-    n_estimators: int
-    learning_rate: float
-    n_jobs: int | None
-    verbose: bool
+
+class AdaBoost(_AdaBoostParameters):
+    """The members are in `stumps_`, as one forest, or else in the list `members_`."""
+
+    _default_depth: int
 
     stumps_: Forest | None
     members_: list[Any]

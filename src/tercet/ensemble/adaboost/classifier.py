@@ -8,7 +8,7 @@ probabilities are softmax(2·S). With two classes only F = S[1] - S[0] is kept.
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from tercet.trees.predict import add_scores
 CHANCE_TOLERANCE = 1e-12
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostClassifier(AdaBoost, Classifier):
     """AdaBoost over any classifier; by default over stumps.
 
@@ -43,29 +44,10 @@ class AdaBoostClassifier(AdaBoost, Classifier):
     normalizers_, error_bound_ : each round's Z, and the bound on the training error after it.
     """
 
+    algorithm: str = "discrete"
+
     _rules = {**AdaBoost._rules, "algorithm": one_of("discrete", "real")}
     _default_depth = 1
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        algorithm: str = "discrete",
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.algorithm = algorithm
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -6,7 +6,7 @@ weighs α = ln((1 - e) / e), and w becomes w·exp(α·L), normalised.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from tercet.trees.predict import add_scores
 ANSWERS_PER_TASK = 1 << 18
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostRegressor(AdaBoost, Regressor):
     """AdaBoost.R2 over any regressor; by default over trees of depth 3.
 
@@ -43,29 +44,10 @@ class AdaBoostRegressor(AdaBoost, Regressor):
     loss : "linear", "square" or "exponential", of a row's error over the round's largest.
     """
 
+    loss: str = "linear"
+
     _rules = {**AdaBoost._rules, "loss": one_of(*LOSSES)}
     _default_depth = 3
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        loss: str = "linear",
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.loss = loss
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _fit(self, data: Dataset) -> None:
         seed = self._seed()

@@ -6,31 +6,25 @@ import numpy as np
 
 from tercet.data.ranks import HIGHEST, LOWEST, N_VALUES, Ranks, threshold_between, value_of
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline
-from tercet.runtime.random import scramble
-from tercet.trees.exact.criteria import TINY, class_term
+from tercet.runtime.compiler import helper
+from tercet.runtime.demand import on_demand
+from tercet.runtime.random import signed_bits
+from tercet.trees.exact.criteria.absolute import median
+from tercet.trees.exact.random_cuts import read_sides
 from tercet.trees.exact.reading import read_keys
-from tercet.trees.exact.samples import neighbours, replace_key, unzip, upper_sums
+from tercet.trees.exact.samples import inside, neighbours, replace_key, unzip, upper_sums
 from tercet.trees.exact.state import (
     ABSOLUTE,
     BLOCK,
-    ENTROPY,
-    GINI,
     LANES,
     NO_KEY,
+    TIE,
+    TINY,
     Batch,
     Grower,
     Scratch,
 )
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT
-
-TIE = 2.0**-40  # as a share of the sums that a gain is computed from
-
-
-@inline
-def _inside(count: int) -> Any:
-    """Which of the next rows are the node's, as a mask as wide as the floats that it selects."""
-    return simd.convert(simd.iota(LANES), np.int64) < count
 
 
 @helper
@@ -42,125 +36,65 @@ def measure(s: Scratch, targets: np.ndarray, n: int) -> bool:
         return True
     weight = moment = lowest = highest = simd.splat(0.0, LANES)
     for i in range(0, n, LANES):
-        inside = _inside(n - i)
+        is_inside = inside(n - i)
         w, y = unzip(simd.load(targets, 2 * i, BLOCK))
-        w, offset = simd.select(inside, w, 0.0), simd.select(inside, y - origin, 0.0)
+        w, offset = simd.select(is_inside, w, 0.0), simd.select(is_inside, y - origin, 0.0)
         weight, moment = weight + w, moment + w * offset
         lowest, highest = simd.minimum(offset, lowest), simd.maximum(offset, highest)
     facts.weight = simd.sum_lanes(weight)
     facts.center = simd.sum_lanes(moment) / facts.weight
     if facts.criterion == ABSOLUTE:
-        facts.center = _median(targets, n, facts.weight) - origin
-    facts.lowest = min(simd.min_lanes(lowest) - facts.center, -TINY)
-    facts.highest = max(simd.max_lanes(highest) - facts.center, TINY)
+        facts.center = median(targets, n, facts.weight) - origin
+    facts.lowest = simd.minimum(simd.min_lanes(lowest) - facts.center, -TINY)
+    facts.highest = simd.maximum(simd.max_lanes(highest) - facts.center, TINY)
     return simd.mask_bits(lowest < highest) == 0
 
 
-@helper
-def _median(targets: np.ndarray, n: int, weight: float) -> float:
-    """Of rows in the order of y. Where exactly half the weight lies below, midway to the next."""
-    i, excess = 0, targets[0] - weight / 2
-    while i + 1 < n and excess < -TIE * weight:
-        i += 1
-        excess += targets[2 * i]
-    if i + 1 < n and excess <= TIE * weight:
-        return (targets[2 * i + 1] + targets[2 * i + 3]) / 2
-    return targets[2 * i + 1]
-
-
-@helper
+@on_demand
 def count_rows(g: Grower, rows: np.ndarray, n: int) -> int:
     total = simd.splat(0, LANES)
     for i in range(0, n, LANES):
-        counts = simd.select(_inside(n - i), simd.load(rows, i, LANES) >> 32, 0)
+        counts = simd.select(inside(n - i), simd.load(rows, i, LANES) >> 32, 0)
         simd.store(g.scratch.whole.counts, i, counts)
         total += counts
     return simd.sum_lanes(total)
 
 
 @helper
-def prepare(s: Scratch, targets: np.ndarray, n: int) -> None:
-    """Writes the pairs and slots of `whole`, and the node's impurity."""
-    if s.facts[0].by_class:
-        _prepare_classes(s, targets, n)
-    else:
-        _prepare_residuals(s, targets, n)
-
-
-@helper
-def _prepare_residuals(s: Scratch, targets: np.ndarray, n: int) -> None:
-    facts, whole, origin = s.facts[0], s.whole, targets[1]
-    center, is_absolute, error = facts.center, facts.criterion == ABSOLUTE, simd.splat(0.0, LANES)
-    for i in range(0, n, LANES):
-        w, y = unzip(simd.load(targets, 2 * i, BLOCK))
-        residual = y - origin - center
-        moment = w * residual
-        simd.store(whole.pairs, 2 * i, simd.interleave(w, moment))
-        simd.store(whole.slots, i, simd.convert(residual > 0, np.int32))
-        loss = simd.absolute(moment) if is_absolute else moment * residual
-        error += simd.select(_inside(n - i), loss, 0.0)
-    facts.n_slots, facts.impurity = 2, simd.sum_lanes(error)
-    facts.tolerance = TIE * facts.impurity
-
-
-@helper
-def _prepare_classes(s: Scratch, targets: np.ndarray, n: int) -> None:
-    """Gives a slot only to the classes that the node has, since deep nodes have few."""
-    facts, slots, totals, parts = s.facts[0], s.whole.slots, s.totals, s.running
-    for label in range(len(totals)):
-        simd.store(parts, (label, 0), simd.splat(0.0, LANES))
-    for i in range(n):
-        label, weight = int(targets[2 * i + 1]), targets[2 * i]
-        slots[i], s.whole.pairs[2 * i] = label, weight
-        parts[label, i & LANES - 1] += weight
-    n_slots, terms = 0, 0.0
-    for label in range(len(totals)):
-        total = simd.sum_lanes(simd.load(parts, (label, 0), LANES))
-        s.slot_of[label], totals[n_slots] = n_slots, total
-        n_slots += total > 0
-    for slot in range(n_slots):
-        terms += class_term(totals[slot], facts.criterion)
-    for i in range(n):
-        slots[i] = s.slot_of[slots[i]]
-    if facts.criterion == GINI:
-        facts.purity = terms / facts.weight
-        facts.impurity = facts.weight - facts.purity
-    else:
-        facts.purity = terms - class_term(facts.weight, ENTROPY)
-        facts.impurity = -facts.purity
-    facts.n_slots, facts.tolerance = n_slots, TIE * facts.weight
-
-
-@helper
 def write_leaf(
     g: Grower, batch: Batch, task: Any, targets: np.ndarray, n: int, is_pure: bool
 ) -> None:
-    rules, facts, progress, values = g.rules, g.scratch.facts[0], batch.progress[0], batch.values
+    rules, facts, progress = g.rules, g.scratch.facts[0], batch.progress[0]
     node, row = batch.nodes[task.node], progress.n_values
     node.threshold, node.test = 0.0, LEAF
     if rules.n_classes and is_pure:
-        label = int(targets[1])
+        label = np.int64(targets[1])
         if batch.pure_row[label] >= 0:
             node.child = batch.pure_row[label]
             return
         batch.pure_row[label] = row
     node.child, progress.n_values = row, row + 1
     if rules.n_classes:
-        for label in range(rules.n_classes):
-            values[row, label] = 0.0
-        total = 0.0  # summed in the same order, so that a lone class has exactly 1
-        for i in range(n):
-            values[row, int(targets[2 * i + 1])] += targets[2 * i]
-            total += targets[2 * i]
-        for label in range(rules.n_classes):
-            values[row, label] /= total
+        _write_shares(targets, n, batch.values[row])
         return
-    values[row, 0] = (targets[1] + facts.center) / rules.y_scale
+    batch.values[row, 0] = (targets[1] + facts.center) / rules.y_scale
     if rules.keeps_draws:
-        i, left = 0, (np.int64(scramble(task.seed)) & 2**53 - 1) * 2.0**-53 * facts.weight
+        i, left = 0, (signed_bits(task.seed) & 2**53 - 1) * 2.0**-53 * facts.weight
         while i + 1 < n and left >= targets[2 * i]:
             i, left = i + 1, left - targets[2 * i]
         batch.draws[row] = targets[2 * i + 1] / rules.y_scale
+
+
+@helper
+def _write_shares(targets: np.ndarray, n: int, shares: np.ndarray) -> None:
+    for label in range(len(shares)):
+        shares[label] = 0.0
+    total = 0.0  # summed in the same order, so that a lone class has exactly 1
+    for i in range(n):
+        shares[np.int64(targets[2 * i + 1])] += targets[2 * i]
+        total += targets[2 * i]
+    for label in range(len(shares)):
+        shares[label] /= total
 
 
 @helper
@@ -169,18 +103,22 @@ def write_split(g: Grower, batch: Batch, task: Any, rows: np.ndarray, n: int) ->
     s, best, ranks, node = g.scratch, g.scratch.best[0], g.ranks, batch.nodes[task.node]
     keys, feature, cut = s.whole.keys, best.feature, best.cut
     gap, node.test = ranks.layout[feature, N_VALUES], feature << FLAG_BITS
-    read_keys(g, rows, n, feature)
-    if ranks.n_levels[feature]:
-        _write_set(g, batch, node, n)
-        return 1
-    if best.gaps_left:
-        replace_key(keys, n, gap, NO_KEY)
-    progress = batch.progress[0]
-    split = batch.open_splits[progress.n_open]
-    split.below, split.above = neighbours(keys, n, cut)
+    node.threshold = best.drawn
+    split = batch.open_splits[batch.progress[0].n_open]
+    if cut == NO_KEY:
+        read_sides(g, rows, n, feature, best.drawn)
+        split.below, cut = NO_KEY, 1
+    else:
+        read_keys(g, rows, n, feature)
+        if ranks.n_levels[feature]:
+            _write_set(g, batch, node, n)
+            return 1
+        if best.gaps_left:
+            replace_key(keys, n, gap, NO_KEY)
+        split.below, split.above = neighbours(keys, n, cut)
     split.node, split.has_gaps = task.node, best.has_gaps
-    node.threshold, node.test = best.drawn, node.test | MISSING_LEFT * best.gaps_left
-    progress.n_open += 1
+    node.test |= MISSING_LEFT * best.gaps_left
+    batch.progress[0].n_open += 1
     return cut
 
 
@@ -194,26 +132,28 @@ def finish_splits(ranks: Ranks, batch: Batch) -> None:
         split = batch.open_splits[i]
         node = batch.nodes[split.node]
         feature, left = node.test >> FLAG_BITS, split.node + node.child
-        if split.below == NO_KEY:  # the gaps are one side
-            node.threshold = -np.inf
+        is_drawn = node.threshold == node.threshold
+        if split.below == NO_KEY:  # unless it was drawn on values, the gaps are one side
+            node.threshold = node.threshold if is_drawn else -np.inf
         elif split.above == ranks.layout[feature, N_VALUES]:
             node.threshold = np.inf
-        elif node.threshold != node.threshold:
+        else:
             least = value_of(ranks, feature, split.below, HIGHEST)
             most = value_of(ranks, feature, split.above, LOWEST)
-            node.threshold = threshold_between(least, most)
+            drawn = simd.maximum(node.threshold, least)  # it may have fallen inside a bin
+            node.threshold = drawn if is_drawn else threshold_between(least, most)
         left_is_heavier = batch.cover[left] * (1 - TIE) > batch.cover[left + 1]
         node.test |= MISSING_LEFT * (left_is_heavier > split.has_gaps)
 
 
-@helper
+@on_demand
 def _write_set(g: Grower, batch: Batch, node: Any, n: int) -> None:
     """The set is the lighter side, so that levels that the node never saw join the heavier."""
     s, best, progress, levels = g.scratch, g.scratch.best[0], batch.progress[0], g.scratch.levels
     keys, end = s.whole.keys, batch.set_start[progress.n_sets]
     for i in range(n):
         keys[i] = levels.best_side[keys[i]]
-    lighter = int(2 * upper_sums(s.whole, n, 1)[0] < s.facts[0].weight * (1 - TIE))
+    lighter = np.int64(2 * upper_sums(s.whole, n, 1)[0] < s.facts[0].weight * (1 - TIE))
     for i in range(n):
         keys[i] ^= lighter
     for level in range(best.n_levels):

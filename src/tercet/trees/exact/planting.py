@@ -1,19 +1,22 @@
 """Growing trees on a dataset: the Python side of the grower."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from tercet.data.dataset import Dataset
-from tercet.data.ranks import ranked
-from tercet.data.table import NO_INTEGERS
+from tercet.data.ranked import ranked, unranked
+from tercet.data.table import NO_INTEGERS, Table
 from tercet.runtime.threads import check_cancelled
+from tercet.trees.buffers import doubled
 from tercet.trees.exact import loop
+from tercet.trees.exact.parameters import GrowthParameters, feature_count, row_count
 from tercet.trees.exact.pruning import worth_keeping
 from tercet.trees.exact.row_keys import NO_ROW_KEYS, row_keys
+from tercet.trees.exact.scratch import new_scratch
 from tercet.trees.exact.state import (
     ABSOLUTE,
     ENTROPY,
@@ -25,9 +28,8 @@ from tercet.trees.exact.state import (
     Grower,
     Rules,
     Scratch,
-    new_scratch,
 )
-from tercet.trees.forest import LEAF, NODE, Forest
+from tercet.trees.forest import NODE, Forest
 
 CRITERIA = {
     "gini": GINI,
@@ -41,6 +43,9 @@ MOST_REPEATS = 2**31 - 1
 FIRST_VALUES = 1 << 14
 LEAST_EVIDENCE = 0.3  # scores change little from here to 1
 FEW_LEAVES = 256
+# Past both sizes, each value that a large node reads is a cache miss, where keys share their lines.
+CACHED_BYTES, NARROW_ROW_BYTES = 1 << 24, 256
+SCATTERED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,12 @@ class Planter:
 
     def __init__(
         self,
-        model: Any,
+        model: GrowthParameters,
         data: Dataset,
         *,
         random_cuts: bool,
         doubts_categories: bool,
+        max_bins: int | None = None,
         resampled: bool = False,
         keeps_draws: bool = False,
     ) -> None:
@@ -70,8 +76,14 @@ class Planter:
 
         With `doubts_categories`, a category gets its best subset only where it clearly matters.
         """
-        self._table = ranked(data, getattr(model, "max_bins", None), model.n_jobs)
-        criterion = CRITERIA[model.criterion]
+        table, criterion = data.root.table, CRITERIA[model.criterion]
+        reads_values = random_cuts and criterion != ABSOLUTE and not (table.is_sparse or max_bins)
+        rows_together = _most_rows_together(table) if reads_values else 0
+        has_levels = table.schema.n_levels.any()
+        is_plain = reads_values and table.is_complete and not has_levels
+        needs_keys = not is_plain or rows_together < data.n_rows
+        self._table = ranked(data, max_bins, model.n_jobs) if needs_keys else unranked(table)
+        self._cells = table.cells
         two_classes = criterion == GINI and data.n_classes <= 2
         rows = np.arange(data.n_rows) if data.rows is None else data.rows
         counts: Any = 1
@@ -85,35 +97,35 @@ class Planter:
         units = {GINI: 1.0 + two_classes, ENTROPY: 1 / math.log(2), ABSOLUTE: 1 / y_scale}
         self.unit = units.get(criterion) or 1 / y_scale / y_scale
         total = data.n_rows if isinstance(counts, int) else int(counts.sum())
-        min_leaf = _count(model.min_samples_leaf, total)
+        min_leaf = row_count(model.min_samples_leaf, total)
         self._rules = Rules(
             criterion=SQUARES if two_classes else criterion,
             n_classes=data.n_classes,
             max_features=feature_count(model.max_features, data.table.n_features),
             random_cuts=random_cuts,
-            least_evidence=LEAST_EVIDENCE
-            * (doubts_categories and self._table.ranks.n_levels.any()),
+            most_rows_together=rows_together,
+            least_evidence=LEAST_EVIDENCE * (doubts_categories and has_levels),
             max_depth=min(model.max_depth or data.n_rows, data.n_rows),
             max_splits=min((model.max_leaf_nodes or 1) - 1, data.n_rows),
-            min_split=max(_count(model.min_samples_split, total), 2 * min_leaf),
+            min_split=max(row_count(model.min_samples_split, total), 2 * min_leaf),
             min_leaf=min_leaf,
             min_weight_share=model.min_weight_fraction_leaf,
             min_gain_share=self._in_units(model.min_impurity_decrease),
             is_limited=min_leaf > 1 or model.min_weight_fraction_leaf > 0,
             keeps_draws=keeps_draws,
-            rows_repeat=data.table.is_sparse and np.bincount(rows).max() > 1,
+            rows_repeat=table.is_sparse and data.rows is not None and np.bincount(rows).max() > 1,
             weight_scale=1.0 if resampled or data.weights is None else _scale_of(data.weights),
             y_scale=y_scale,
         )
         self._by_row = NO_ROW_KEYS
-        if self._most_leaves(data.n_rows) > FEW_LEAVES:
+        if not is_plain and self._most_leaves(data.n_rows) > FEW_LEAVES:
             ranks = self._table.ranks
-            self._by_row = data.shared(("row keys", id(ranks)), lambda root: row_keys(ranks))
+            self._by_row = data.shared(("row keys", max_bins), lambda root: row_keys(ranks))
         self._alpha = self._in_units(model.ccp_alpha)
         self._sizes = max(data.n_rows, data.root.n_rows), data.n_classes, self._rules.rows_repeat
         # Small fits on one dataset, as in boosting, would otherwise spend their time allocating.
         self._spare: list[Scratch] = data.shared(
-            ("scratch", id(self._table), *self._sizes), lambda root: []
+            ("scratch", max_bins, *self._sizes), lambda root: []
         )
 
     def _most_leaves(self, n_rows: int) -> int:
@@ -158,7 +170,7 @@ class Planter:
             impurity=np.zeros(n_trees),
             values=np.empty((n_values, width)),
             draws=np.empty(n_values if rules.keeps_draws else 0),
-            pure_row=np.full(width, -1),
+            pure_row=np.array([-1] * width),
             tree_start=np.empty(n_trees + 1, np.int64),
             set_start=set_start,
             set_codes=np.empty(FIRST_VALUES, np.int32),
@@ -170,18 +182,18 @@ class Planter:
             scratch = self._spare.pop()
         except IndexError:
             scratch = new_scratch(self._table.ranks, *self._sizes)
-        grower = Grower(self._table.ranks, self._by_row, rules, scratch)
+        grower = Grower(self._cells, self._table.ranks, self._by_row, rules, scratch)
         while (status := loop.grow(grower, batch)) != loop.DONE:
             check_cancelled()
             if status == loop.NEEDS_VALUES:
-                batch = replace(batch, values=_doubled(batch.values))
+                batch = replace(batch, values=doubled(batch.values))
             elif status == loop.NEEDS_CODES:
-                batch = replace(batch, set_codes=_doubled(batch.set_codes))
+                batch = replace(batch, set_codes=doubled(batch.set_codes))
         self._spare.append(scratch)
-        return _harvest(batch, rules.weight_scale)
+        return _harvest(batch)
 
 
-def _harvest(batch: Batch, weight_scale: float) -> Grown:
+def _harvest(batch: Batch) -> Grown:
     n_trees, _, _, n_nodes, n_values, n_sets, *_ = batch.progress.item()
     forest = Forest(
         batch.nodes[:n_nodes],
@@ -192,29 +204,17 @@ def _harvest(batch: Batch, weight_scale: float) -> Grown:
         batch.set_start[: n_sets + 1],
         batch.set_codes[: batch.set_start[n_sets]],
     )
-    totals = forest.cover[batch.tree_start[:-1]] * weight_scale
-    gains = batch.gains[np.flatnonzero(~forest.has(LEAF))]
-    gains /= totals if n_trees == 1 else np.repeat(totals, np.diff(batch.tree_start) // 2)
-    return Grown(forest, gains, batch.impurity / totals, batch.draws[:n_values])
+    gains = batch.gains[: (n_nodes - n_trees) // 2]
+    return Grown(forest, gains, batch.impurity, batch.draws[:n_values])
 
 
-def _doubled(array: np.ndarray) -> np.ndarray:
-    return np.concatenate([array, array])
+def _most_rows_together(table: Table) -> int:
+    """The largest node that gains by reading a dense table's own values."""
+    row_bytes = table.cells.stride[0]
+    is_near = row_bytes <= NARROW_ROW_BYTES or row_bytes * table.n_rows <= CACHED_BYTES
+    return sys.maxsize if is_near else SCATTERED_ROWS
 
 
 def _scale_of(sizes: np.ndarray) -> float:
     """The power of 2 that brings the largest size near 1."""
     return math.ldexp(1.0, max(-1000, min(1000, -math.frexp(sizes.max())[1])))
-
-
-def _count(limit: float, total: int) -> int:
-    """A limit that is a number of rows, or a share of them."""
-    return min(int(limit), total + 1) if isinstance(limit, Integral) else math.ceil(limit * total)
-
-
-def feature_count(max_features: Any, n_features: int) -> int:
-    if isinstance(max_features, Integral):
-        return min(int(max_features), n_features)
-    if isinstance(max_features, str):
-        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_features)))
-    return max(1, int((max_features or 1) * n_features))

@@ -8,19 +8,25 @@ import numpy as np
 
 from tercet.data.ranks import Ranks, key_bytes
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper
+from tercet.runtime.compiler import helper, inline
+from tercet.runtime.demand import on_demand
 from tercet.trees.exact.samples import copy_row, extent, highest_of, lowest_of, put_row
 from tercet.trees.exact.state import BLOCK, NO_KEY, SQUARES, Grower, Scratch
 
 SORTING_COST = 3  # per cell, against picking one out
 
 
-@helper
+@inline
 def read_keys(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, int]:
     """Writes `whole.keys`. Returns the lowest and the highest."""
+    if g.ranks.is_sparse:
+        return _spread(g, n, feature)
+    return _gather(g, rows, n, feature)
+
+
+@on_demand
+def _spread(g: Grower, n: int, feature: int) -> tuple[int, int]:
     keys = g.scratch.whole.keys
-    if not g.ranks.is_sparse:
-        return _gather(g, rows, n, feature, keys)
     stash, (start, stop) = g.scratch.stash, _cells_of(g, feature)
     for i in range(0, n, BLOCK):
         simd.store(keys, i, simd.splat(g.ranks.zero_key[feature], BLOCK))
@@ -30,8 +36,8 @@ def read_keys(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, i
 
 
 @helper
-def _gather(g: Grower, rows: np.ndarray, n: int, feature: int, keys: np.ndarray) -> tuple[int, int]:
-    column, stride, mask = key_bytes(g.ranks, feature)
+def _gather(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, int]:
+    keys, (column, stride, mask) = g.scratch.whole.keys, key_bytes(g.ranks, feature)
     if n <= g.by_row.most_rows:
         column, stride = g.by_row.keys[g.by_row.offsets[feature] :], g.by_row.offsets[-1]
     block = high = simd.splat(np.int32(NO_KEY), BLOCK)
@@ -46,9 +52,19 @@ def _gather(g: Grower, rows: np.ndarray, n: int, feature: int, keys: np.ndarray)
     return lowest_of(low), highest_of(high)
 
 
+@on_demand
+def read_merged(g: Grower, n: int, feature: int) -> tuple[int, int, int]:
+    """Writes `merged`: a sparse feature's cells, and a row per slot for its zeros.
+
+    Returns its size, and its lowest and highest key.
+    """
+    size = _merge_zeros(g, n, feature)
+    low, high = extent(g.scratch.merged.keys, size)
+    return size, low, high
+
+
 @helper
-def read_merged(g: Grower, n: int, feature: int) -> int:
-    """Writes `merged`: a sparse feature's cells, and a row per slot for its zeros. Its size."""
+def _merge_zeros(g: Grower, n: int, feature: int) -> int:
     s, facts, (start, stop) = g.scratch, g.scratch.facts[0], _cells_of(g, feature)
     size, merged, rest = stop - start, s.merged, s.running
     if size == 0:
@@ -87,7 +103,7 @@ def _cells_of(g: Grower, feature: int) -> tuple[int, int]:
     return 0, size
 
 
-@helper
+@on_demand
 def open_sparse_node(g: Grower, rows: np.ndarray, n: int, n_draws: int) -> None:
     s, facts, ranks = g.scratch, g.scratch.facts[0], g.ranks
     is_small = SORTING_COST * n * len(ranks.layout) < n_draws * ranks.n_rows

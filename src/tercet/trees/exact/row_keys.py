@@ -43,7 +43,7 @@ def _transpose(ranks: Ranks, copy: RowKeys) -> None:
     for first in range(0, ranks.n_rows, TILE_ROWS):
         for feature in range(len(ranks.layout)):
             column, width, _ = key_bytes(ranks, feature)
-            for row in range(first, min(first + TILE_ROWS, ranks.n_rows)):
+            for row in range(first, simd.minimum(first + TILE_ROWS, ranks.n_rows)):
                 at = row * length + copy.offsets[feature]
                 if width == 1:
                     copy.keys[at] = column[row]

@@ -18,6 +18,12 @@ def unzip(pairs: Any) -> tuple[Any, Any]:
 
 
 @inline
+def inside(count: int) -> Any:
+    """Which of the next rows are the node's, as a mask as wide as the floats that it selects."""
+    return simd.convert(simd.iota(LANES), np.int64) < count
+
+
+@inline
 def lowest_of(keys: Any) -> int:
     return simd.convert(simd.min_lanes(keys), np.int64)
 

@@ -4,13 +4,10 @@ A *key* is a row's rank in one feature (see `data.ranks`). A *cut* c sends the r
 the *upper* side, to the right. A split's *gain* is the fall in weighted impurity.
 """
 
-import math
-import mmap
-
 import numpy as np
 
-from tercet.data.ranks import N_VALUES, Ranks
-from tercet.data.table import NO_INDICES, NO_INTEGERS
+from tercet.data.cells import Cells
+from tercet.data.ranks import Ranks
 from tercet.runtime.structs import Struct
 from tercet.trees.exact.row_keys import RowKeys
 
@@ -20,6 +17,8 @@ BLOCK, LANES = 8, 4  # keys and floats in a vector: the same on every CPU, so th
 PADDING = 32  # whole vectors are read and written past the last row
 NO_KEY, HUGE_KEY = -1, 2**31 - 1
 NO_GAIN = -1.0
+TIE = 2.0**-40  # as a share of the sums that a gain is computed from
+TINY = 1e-300
 CELLS_PER_ROW = 8  # the most that a histogram may have
 EVERY_SUBSET_LEVELS = 8
 
@@ -33,16 +32,14 @@ def _record(integers: str, floats: str) -> np.dtype:
 # in a guide tree, and `priority` is infinite until its gain is known.
 TASK = _record("node start stop depth seed feature twin", "priority")
 # The node in hand. Residuals are taken from `center`, and lie between `lowest` and `highest`.
-# Gains that differ by less than `tolerance` are ties.
+# Gains that differ by less than `tolerance` are ties. No leaf may weigh under `least_weight`.
 FACTS = _record(
     "criterion by_class count n_slots by_rows n_present stamp",
-    "weight center lowest highest impurity purity tolerance",
+    "weight center lowest highest impurity purity tolerance least_weight",
 )
 # The best split so far. `drawn` is a random threshold, or NaN.
 BEST = _record("feature cut has_gaps gaps_left n_levels", "gain drawn")
-PROGRESS = _record(
-    "tree pending splits_left n_nodes n_values n_sets n_open", "least_weight least_gain"
-)
+PROGRESS = _record("tree pending splits_left n_nodes n_values n_sets n_open", "least_gain")
 # An ordered split whose test is yet to be finished: the keys on each side of its cut.
 OPEN_SPLIT = np.dtype([(name, np.int32) for name in ("node", "below", "above", "has_gaps")])
 
@@ -84,9 +81,6 @@ class Stash(Struct):
     keys: np.ndarray
 
 
-NO_STASH = Stash(NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, NO_INDICES, NO_INDICES, NO_INDICES)
-
-
 class Scratch(Struct):
     """One thread's memory. Histograms, bitmaps and tables are left zeroed after each use."""
 
@@ -123,6 +117,7 @@ class Rules(Struct):
     n_classes: int  # 0 in regression
     max_features: int
     random_cuts: bool
+    most_rows_together: int  # of a node that tries several features at once: see `random_cuts`
     least_evidence: float  # below it, a category is searched in a random order: see `subsets`
     max_depth: int
     max_splits: int  # if not 0, the best splits come first
@@ -152,7 +147,7 @@ class Batch(Struct):
     progress: np.ndarray
     nodes: np.ndarray
     cover: np.ndarray
-    gains: np.ndarray
+    gains: np.ndarray  # per node, and in the end per split, as a share of its tree's weight
     impurity: np.ndarray  # of each root
     values: np.ndarray
     draws: np.ndarray  # per row of values: one training target of that leaf
@@ -164,79 +159,8 @@ class Batch(Struct):
 
 
 class Grower(Struct):
+    cells: Cells
     ranks: Ranks
     by_row: RowKeys
     rules: Rules
     scratch: Scratch
-
-
-def _sample(size: int) -> Sample:
-    integers = np.empty((2, size), np.int32)
-    return Sample(integers[0], np.empty(2 * size), integers[1], np.empty(size, np.int64))
-
-
-def _lazy_zeros(size: int) -> np.ndarray:
-    """`np.zeros` writes to every page of memory that it reuses."""
-    return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
-
-
-def new_scratch(ranks: Ranks, n_rows: int, n_classes: int, rows_repeat: bool) -> Scratch:
-    """Sized for the worst case. Pages that no search touches never become resident."""
-    n_features, n_slots = len(ranks.layout), max(2, n_classes)
-    buckets = 8 * math.isqrt(n_rows) + 4 * PADDING
-    size = n_rows + 2 * buckets + n_slots
-    cells = CELLS_PER_ROW * (size + PADDING) + (n_slots << EVERY_SUBSET_LEVELS - 1)
-    n_keys = ranks.layout[ranks.n_levels > 0, N_VALUES].max(initial=0) + 2 * PADDING
-    levels = Levels(
-        table=np.zeros((n_keys, n_slots + 1)),
-        seen=np.zeros(n_keys, np.uint8),
-        keys=np.empty(n_keys, np.int32),
-        weights=np.empty(n_keys),
-        position=np.empty(n_keys),
-        order=np.empty(n_keys, np.int32),
-        owner=np.empty(size, np.int32),
-        best_keys=np.empty(n_keys, np.int32),
-        best_side=np.empty(n_keys, np.int32),
-    )
-    return Scratch(
-        facts=np.zeros(1, FACTS),
-        best=np.zeros(2, BEST),
-        tasks=np.empty(n_rows + 3, TASK),
-        rows=np.zeros((2, n_rows + PADDING), np.int64),
-        targets=np.empty((2, 2 * (n_rows + PADDING))),
-        whole=_sample(size),
-        merged=_sample(size),
-        focused=_sample(size),
-        levels=levels,
-        stash=_stash(ranks, n_rows if rows_repeat else 0),
-        pool=np.arange(n_features),
-        stream=np.zeros(1, np.uint64),
-        slot_of=np.zeros(n_slots, np.int32),
-        totals=np.zeros(n_slots),
-        running=np.zeros((n_slots, LANES)),
-        close_keys=np.empty(size, np.int32),
-        bitmap=np.zeros(size, np.int64),
-        offsets=np.empty(cells, np.int32),
-        cells=np.empty(size, np.int32),
-        histogram=_lazy_zeros(cells),
-        gains=np.empty(cells),
-        sums=np.zeros((4, buckets)),
-        alive=np.zeros(2 * buckets, np.uint8),
-        links=np.empty((2, size), np.int32),
-        costs=np.empty(size),
-    )
-
-
-def _stash(ranks: Ranks, repeated_rows: int) -> Stash:
-    if not ranks.is_sparse:
-        return NO_STASH
-    n_features, lengths = len(ranks.layout), np.diff(ranks.by_row.start)
-    n_cells = max(repeated_rows * lengths.max(), lengths.sum())
-    return Stash(
-        place=np.zeros(ranks.n_rows, np.int64),
-        start=np.zeros(n_features, np.int64),
-        count=np.zeros(n_features, np.int64),
-        present=np.empty(n_features + 1, np.int32),
-        positions=np.empty(n_cells + 1, np.int32),
-        keys=np.empty(n_cells + 1, np.int32),
-    )

@@ -15,9 +15,12 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper
+from tercet.runtime.demand import on_demand
 from tercet.runtime.random import scramble
-from tercet.trees.exact.criteria import FIRST_CELL, padded, scan
-from tercet.trees.exact.cuts import allowed_cut, short_side
+from tercet.trees.exact.criteria.bins import FIRST_CELL, padded
+from tercet.trees.exact.criteria.classes import scan_classes
+from tercet.trees.exact.criteria.squares import scan_pairs
+from tercet.trees.exact.limits import allowed_cut, short_side
 from tercet.trees.exact.samples import clamp, copy_row, extent, put_row
 from tercet.trees.exact.state import (
     ABSOLUTE,
@@ -25,7 +28,6 @@ from tercet.trees.exact.state import (
     NO_GAIN,
     PADDING,
     SQUARES,
-    Batch,
     Grower,
     Scratch,
 )
@@ -35,14 +37,12 @@ POWER_STEPS = 5
 CHANCE = 2.0  # F of a meaningless category is about 1, and somewhat more in a bootstrap sample
 
 
-@helper
-def best_subset(
-    g: Grower, batch: Batch, n: int, low: int, high: int, floor: float, seed: int
-) -> float:
+@on_demand
+def best_subset(g: Grower, n: int, low: int, high: int, floor: float, seed: int) -> float:
     """Searches the node's keys. If the gain beats `floor`, the subset is noted in `levels`."""
     s, facts, levels = g.scratch, g.scratch.facts[0], g.scratch.levels
     n_levels = _tabulate(g, n, low, high)
-    size, n_subsets = _merge_levels(s, n, n_levels), (1 << min(n_levels, 62) - 1) - 1
+    size, n_subsets = _merge_levels(s, n, n_levels), (1 << simd.minimum(n_levels, 62) - 1) - 1
     tries_all = n_levels <= EVERY_SUBSET_LEVELS and not g.rules.random_cuts
     least_evidence = g.rules.least_evidence
     first = last = 0  # subsets to try, as bits; 0 stands for the sorted levels
@@ -53,7 +53,7 @@ def best_subset(
     elif tries_all and facts.criterion == ABSOLUTE:
         first, last = 1, n_subsets
     elif tries_all and (facts.n_slots > 2 or g.rules.is_limited):
-        first = last = _best_of_all(g, batch, n_levels, n_subsets)
+        first = last = _best_of_all(g, n_levels, n_subsets)
     else:
         _sort_levels(s, size, n_levels)
     best = NO_GAIN
@@ -67,7 +67,7 @@ def best_subset(
             low += (seed & 2**32 - 1) * (high - low) >> 32
             high = low + 1
             clamp(s.merged.keys, size, low, high)
-        gain, cut = allowed_cut(g, batch, s.merged, size, low, high, floor)
+        gain, cut = allowed_cut(g, s.merged, size, low, high, floor)
         if gain > floor:
             best, floor, s.best[0].n_levels = gain, gain + facts.tolerance, n_levels
             for level in range(n_levels):
@@ -169,8 +169,8 @@ def _shuffle_levels(s: Scratch, n_levels: int, seed: int) -> None:
         s.levels.order[level] = step * n_levels + level
 
 
-@helper
-def _best_of_all(g: Grower, batch: Batch, n_levels: int, n_subsets: int) -> int:
+@on_demand
+def _best_of_all(g: Grower, n_levels: int, n_subsets: int) -> int:
     """In Gray code each subset is one level away from the last, so a histogram scan rates all."""
     s, facts, levels = g.scratch, g.scratch.facts[0], g.scratch.levels
     weight, count = 0.0, 0
@@ -184,8 +184,11 @@ def _best_of_all(g: Grower, batch: Batch, n_levels: int, n_subsets: int) -> int:
             for slot in range(facts.n_slots):
                 s.histogram[FIRST_CELL + slot * padded(n_subsets) + b] = sign * sums[slot]
         weight, count = weight + sign * levels.weights[level], count + sign * int(sums[-1])
-        s.offsets[b] = g.rules.is_limited and short_side(g, batch, weight, count) != 0
-    scan(s, n_subsets)
+        s.offsets[b] = g.rules.is_limited and short_side(g, weight, count) != 0
+    if facts.criterion == SQUARES:
+        scan_pairs(s, n_subsets)
+    else:
+        scan_classes(s, n_subsets)
     best, step = NO_GAIN, 1
     for b in range(n_subsets):
         if s.gains[b] > best + facts.tolerance and not s.offsets[b]:
@@ -209,7 +212,7 @@ def _sort_levels(s: Scratch, size: int, n_levels: int) -> None:
         levels.order[level] = int(simd.minimum(step, ORDER_STEPS // n_levels)) * n_levels + level
 
 
-@helper
+@on_demand
 def _project_levels(s: Scratch, size: int, n_levels: int) -> None:
     """Power iteration for each level's position along the first principal component."""
     facts, levels, merged, axis = s.facts[0], s.levels, s.merged, s.running

@@ -25,7 +25,7 @@ def living(nodes: np.ndarray) -> np.ndarray:
     alive[0] = True
     while ancestor.any():
         alive, ancestor = alive & alive[ancestor], ancestor[ancestor]
-    return np.flatnonzero(alive)
+    return alive.nonzero()[0]
 
 
 def _branches(nodes: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,10 +35,13 @@ def _branches(nodes: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, np.n
     """
     child = living(nodes)[1:]
     parent = nodes["parent"][child]
-    splits, n_children = np.unique(parent, return_counts=True)
-    lacking = splits[n_children < n_levels[nodes["feature"][splits]]]
-    weight = np.append(nodes["weight"][child], np.zeros(len(lacking)))
-    parent, child = np.append(parent, lacking), np.append(child, np.full(len(lacking), -1))
+    n_children = np.bincount(parent, minlength=len(nodes))
+    lacking = ((n_children > 0) & (n_children < n_levels[nodes["feature"]])).nonzero()[0]
+    parent, child = (
+        np.concatenate([parent, lacking]),
+        np.concatenate([child, np.full(len(lacking), -1)]),
+    )
+    weight = nodes["weight"][child] * (child >= 0)
     by_set = n_levels[nodes["feature"][parent]] > 0
     order = np.lexsort((nodes["branch"][child], -weight * by_set, parent))
     return parent[order], child[order]
@@ -58,14 +61,16 @@ def to_forest(
 ) -> Forest:
     parent, child = _branches(nodes, n_levels)
     weight = np.where(child < 0, 0, nodes["weight"][child])
-    is_first, is_last = np.diff(parent, prepend=-1) != 0, np.diff(parent, append=-1) != 0
-    place = 2 * np.cumsum(~is_last) - 1 + is_last
+    borders = np.ones(len(parent) + 1, bool)
+    borders[1:-1] = parent[1:] != parent[:-1]
+    is_first, is_last = borders[:-1], borders[1:]
+    place = 2 * (~is_last).cumsum() - 1 + is_last
     place_of_node = np.zeros(len(nodes) + 1, np.int64)
     place_of_node[child] = place
 
-    out = np.zeros(1 + 2 * int((~is_last).sum()), NODE)
+    links = (~is_last).nonzero()[0]
+    out = np.zeros(1 + 2 * len(links), NODE)
     cover = np.full(len(out), nodes["weight"][0])
-    links = np.flatnonzero(~is_last)
     at = np.where(is_first, place_of_node[parent], place - 1)[links]
     cover[at], cover[place] = _suffix_sums(weight, parent)[links], weight
 
@@ -82,7 +87,7 @@ def to_forest(
     source = np.zeros(len(out), np.int64)
     source[place] = np.where(child < 0, parent, child)
     is_leaf = out["test"] == LEAF
-    out["child"][is_leaf] = np.arange(is_leaf.sum())
+    out["child"][is_leaf] = np.arange(len(links) + 1)
     values = class_weights[source[is_leaf]]
     values /= values.sum(axis=1, keepdims=True)
     set_start = np.arange(code[by_set].max(initial=-1) + 2)  # set s holds the code s alone

@@ -1,5 +1,6 @@
 """ID3 and C4.5: trees with one branch per category, chosen by information gain."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.special import xlogy
 
 from tercet.core.rules import FLAG, NONE, NOT_NEGATIVE, integer, number
 from tercet.data.dataset import Dataset
-from tercet.data.ranks import ranked
+from tercet.data.ranked import ranked
 from tercet.trees.base import TreeClassifier
 from tercet.trees.forest import LEAF
 from tercet.trees.multiway.chains import living, to_forest
@@ -15,17 +16,20 @@ from tercet.trees.multiway.growth import grow
 from tercet.trees.multiway.search import ENTRY, new_search
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MultiwayTree(TreeClassifier):
+    max_depth: int | None = None
+    leaf_penalty: float = 0.0
+    class_weight: Any = None
+    categorical_features: Any = None
+    n_jobs: int | None = None
+
     _rules = {"max_depth": NONE | integer(1), "leaf_penalty": NOT_NEGATIVE}
     _instead = {
         "criterion": "ID3 uses the information gain, and C4.5 the gain ratio",
         "ccp_alpha": "use leaf_penalty, or C4.5's confidence",
         "random_state": "nothing in this tree is random",
     }
-
-    max_depth: int | None
-    leaf_penalty: float
-    n_jobs: int | None
 
     def _grow(
         self,
@@ -94,25 +98,11 @@ class ID3Classifier(MultiwayTree):
 
     _instead = {**MultiwayTree._instead, "min_samples_leaf": "use leaf_penalty, or C45Classifier"}
 
-    def __init__(
-        self,
-        *,
-        max_depth: int | None = None,
-        leaf_penalty: float = 0.0,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_depth = max_depth
-        self.leaf_penalty = leaf_penalty
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-
     def _fit(self, data: Dataset) -> None:
         self._grow(data, is_c45=False)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class C45Classifier(MultiwayTree):
     """C4.5 release 8, as Weka's J48 has it: gain ratio, fractional rows, pessimistic pruning.
 
@@ -125,33 +115,17 @@ class C45Classifier(MultiwayTree):
     leaf_penalty : λ in the cost Σ N·H + λ·leaves, in bits. No split that raises it is made.
     """
 
+    confidence: float | None = 0.25
+    min_samples_leaf: int = 2
+    subtree_raising: bool = True
+
+    _shares_gaps = True
     _rules = {
         **MultiwayTree._rules,
         "confidence": NONE | number(0, 0.5, "(]"),
         "min_samples_leaf": integer(1),
         "subtree_raising": FLAG,
     }
-
-    def __init__(
-        self,
-        *,
-        confidence: float | None = 0.25,
-        min_samples_leaf: int = 2,
-        subtree_raising: bool = True,
-        max_depth: int | None = None,
-        leaf_penalty: float = 0.0,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.confidence = confidence
-        self.min_samples_leaf = min_samples_leaf
-        self.subtree_raising = subtree_raising
-        self.max_depth = max_depth
-        self.leaf_penalty = leaf_penalty
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

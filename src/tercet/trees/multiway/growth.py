@@ -18,6 +18,7 @@ from scipy.special import ndtri
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 from tercet.runtime.threads import check_cancelled
+from tercet.trees.buffers import doubled
 from tercet.trees.multiway.pessimism import estimated_errors
 from tercet.trees.multiway.scan import WEIGHT_TOLERANCE, term
 from tercet.trees.multiway.search import Search, choose_split, sort_by_branch
@@ -262,12 +263,6 @@ def _walk(growth: Growth, index: int, budget: int) -> int:
     return index
 
 
-def _doubled(array: np.ndarray) -> np.ndarray:
-    longer = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
-    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy field by field
-    return longer
-
-
 def grow(
     search: Search,
     entries: np.ndarray,
@@ -282,7 +277,7 @@ def grow(
     nodes["feature"][0], nodes["stop"][0], nodes["free"][0] = -1, len(entries), len(entries)
     growth = Growth(
         search,
-        _doubled(entries),
+        doubled(entries),
         nodes,
         np.ones(1, np.int64),
         np.zeros((len(nodes), n_classes)),
@@ -301,6 +296,6 @@ def grow(
             short += ["nodes", "class_weights"]
         if node["free"] + node["stop"] - node["start"] > len(growth.entries):
             short += ["entries"]
-        longer: dict[str, Any] = {name: _doubled(getattr(growth, name)) for name in short}
+        longer: dict[str, Any] = {name: doubled(getattr(growth, name)) for name in short}
         growth = dataclasses.replace(growth, **longer)
     return growth.nodes[: growth.n_nodes[0]], growth.class_weights[: growth.n_nodes[0]]

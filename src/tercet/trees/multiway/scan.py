@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.structs import Struct
+from tercet.trees.sorting import Sorter, new_sorter, set_item, sort_items
 
-ITEM = np.dtype([("weight", "f8"), ("rank", "i4"), ("label", "i4")])
 CANDIDATE = np.dtype(
     [
         ("gain", "f8"),  # in bits per unit of the node's weight
@@ -24,17 +25,13 @@ CANDIDATE = np.dtype(
         ("above", "i8"),
     ]
 )
-MOST_DIGITS = 1 << 16  # of the radix sort
-FEW_ITEMS = 20  # sorted by insertion
 CELLS_PER_ITEM = 6  # past this, sorting beats a histogram
 WEIGHT_TOLERANCE = 1e-6
 
 
 class Scan(Struct):
-    items: np.ndarray  # ITEM
-    ordered: np.ndarray  # ITEM
+    sorter: Sorter
     histogram: np.ndarray  # zero between uses
-    digits: np.ndarray
     left: np.ndarray  # per class
     right: np.ndarray
     terms: np.ndarray
@@ -44,10 +41,8 @@ class Scan(Struct):
 def new_scan(most_items: int, n_classes: int, total_weight: float) -> Scan:
     whole = np.arange(min(int(total_weight), 2 * most_items) + 1.0)
     return Scan(
-        np.empty(most_items + 1, ITEM),
-        np.empty(most_items + 1, ITEM),
+        new_sorter(most_items),
         np.zeros(CELLS_PER_ITEM * most_items),
-        np.empty(MOST_DIGITS, np.int32),
         np.empty(n_classes),
         np.empty(n_classes),
         np.empty(n_classes),
@@ -58,76 +53,27 @@ def new_scan(most_items: int, n_classes: int, total_weight: float) -> Scan:
 @inline
 def term(scan: Scan, weight: float) -> float:
     """f(weight)"""
-    whole = np.int64(min(weight, len(scan.whole_terms) - 1.0))
+    whole = np.int64(simd.minimum(weight, len(scan.whole_terms) - 1.0))
     if weight <= 0:
         return 0.0
     return scan.whole_terms[whole] if whole == weight else weight * math.log2(weight)
-
-
-@inline
-def set_item(items: np.ndarray, at: int, rank: int, label: int, weight: float) -> None:
-    item = items[at]
-    item.rank, item.label, item.weight = rank, label, weight
-
-
-@helper
-def _insertion_sort(items: np.ndarray, count: int, out: np.ndarray) -> None:
-    for i in range(count):
-        at = i
-        while at and out[at - 1].rank > items[i].rank:
-            out[at] = out[at - 1]
-            at -= 1
-        out[at] = items[i]
-
-
-@helper
-def sort_items(scan: Scan, count: int, n_ranks: int) -> None:
-    """Moves the first `count` items to `ordered`, by rank. Ties keep their order."""
-    source, target, starts = scan.items, scan.ordered, scan.digits
-    if count <= FEW_ITEMS:
-        _insertion_sort(source, count, target)
-        return
-    rank_bits, digit_bits = 1, 1
-    while 1 << rank_bits < n_ranks:
-        rank_bits += 1
-    while 1 << digit_bits < min(2 * count, MOST_DIGITS):
-        digit_bits += 1
-    passes = (rank_bits + digit_bits - 1) // digit_bits
-    digit_bits = (rank_bits + passes - 1) // passes
-    mask = (1 << digit_bits) - 1
-    for step in range(passes):
-        shift, total = step * digit_bits, 0
-        for digit in range(mask + 1):
-            starts[digit] = 0
-        for i in range(count):
-            starts[source[i].rank >> shift & mask] += 1
-        for digit in range(mask + 1):
-            starts[digit], total = total, total + starts[digit]
-        for i in range(count):
-            digit = source[i].rank >> shift & mask
-            target[starts[digit]] = source[i]
-            starts[digit] += 1
-        source, target = target, source
-    if passes % 2 == 0:
-        for i in range(count):
-            target[i] = source[i]
 
 
 @helper
 def group_items(scan: Scan, count: int, n_ranks: int, n_classes: int) -> int:
     """As `sort_items`, but merges equal ranks and classes where that is cheap. Returns how many."""
     if n_ranks * n_classes > CELLS_PER_ITEM * count:
-        sort_items(scan, count, n_ranks)
+        sort_items(scan.sorter, count, n_ranks)
         return count
     histogram, n_groups = scan.histogram, 0
     for i in range(count):
-        item = scan.items[i]
+        item = scan.sorter.items[i]
         histogram[item.rank * n_classes + item.label] += item.weight
     for rank in range(n_ranks):
         for label in range(n_classes):
             weight = histogram[rank * n_classes + label]
             histogram[rank * n_classes + label] = 0
-            set_item(scan.ordered, n_groups, rank, label, weight)
+            set_item(scan.sorter.ordered, n_groups, rank, label, weight)
             n_groups += weight > 0
     return n_groups
 
@@ -165,7 +111,7 @@ def scan_thresholds(
         both = term(scan, left[label]) + term(scan, right[label])
         inner_change += both - terms[label]
         terms[label] = both
-        lighter = min(weight_left, known - weight_left)
+        lighter = simd.minimum(weight_left, known - weight_left)
         if groups[g].rank != groups[g + 1].rank and lighter >= least - WEIGHT_TOLERANCE:
             n_choices += 1
             sizes = term(scan, weight_left) + term(scan, known - weight_left)

@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from tercet.data.dataset import Dataset
+from tercet.data.ranked import RankedTable
 from tercet.data.ranks import (
     LOWEST,
     N_VALUES,
-    RankedTable,
     Ranks,
+    key_at,
     key_bytes,
+    last_key_up_to,
     threshold_between,
     value_of,
 )
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
+from tercet.runtime.demand import on_demand
 from tercet.runtime.structs import Struct
 from tercet.trees.multiway.scan import (
     CANDIDATE,
@@ -30,11 +33,10 @@ from tercet.trees.multiway.scan import (
     new_scan,
     scan_levels,
     scan_thresholds,
-    set_item,
-    sort_items,
     term,
     weigh_known,
 )
+from tercet.trees.sorting import set_item, sort_items
 
 ENTRY = np.dtype([("weight", "f8"), ("branch", "i4"), ("row", "i4")])
 # Gains this close are tied. C4.5's is Weka's; ID3's only absorbs rounding.
@@ -89,7 +91,7 @@ def new_search(
     )
 
 
-@helper
+@on_demand
 def _gather_cells(search: Search, run: np.ndarray) -> None:
     """Lists feature f's stored cells from cell_stop[f - 1] (or 0) to cell_stop[f]."""
     stored, stop = search.ranks.by_row, search.cell_stop
@@ -117,13 +119,13 @@ def _list_sparse(search: Search, run: np.ndarray, feature: int, n_local: int) ->
         scan.left[label] = 0.0
     for cell in range(first, search.cell_stop[feature]):
         i = search.cell_entry[cell]
-        set_item(scan.items, count, search.cell_key[cell], search.labels[i], run[i].weight)
+        set_item(scan.sorter.items, count, search.cell_key[cell], search.labels[i], run[i].weight)
         scan.left[search.labels[i]] += run[i].weight
         count += 1
     for label in range(n_local):
         # Both sums ran in the entries' order, so they are equal if the class has no zeros.
         zeros = search.local_weights[label] - scan.left[label]
-        set_item(scan.items, count, search.ranks.zero_key[feature], label, zeros)
+        set_item(scan.sorter.items, count, search.ranks.zero_key[feature], label, zeros)
         count += zeros > 0
     return count
 
@@ -131,11 +133,11 @@ def _list_sparse(search: Search, run: np.ndarray, feature: int, n_local: int) ->
 @helper
 def _list_dense(search: Search, run: np.ndarray, feature: int) -> int:
     """An item per entry. Returns how many, or 0 if the feature is constant."""
-    keys, width, mask = key_bytes(search.ranks, feature)
-    first, differences = simd.load_as(keys, run[0].row * width, np.int32) & mask, 0
+    column = key_bytes(search.ranks, feature)
+    first, differences = key_at(column, run[0].row), 0
     for i in range(len(run)):
-        key = simd.load_as(keys, run[i].row * width, np.int32) & mask
-        set_item(search.scan.items, i, key, search.labels[i], run[i].weight)
+        key = key_at(column, run[i].row)
+        set_item(search.scan.sorter.items, i, key, search.labels[i], run[i].weight)
         differences |= key ^ first
     return len(run) if differences else 0
 
@@ -145,7 +147,7 @@ def _judge(search: Search, found: Any, count: int, n_local: int, total: float) -
     """Completes the candidate from the listed items. Returns whether the feature may split."""
     scan, least = search.scan, search.least_weight
     gap = search.ranks.layout[found.feature, N_VALUES]
-    groups = scan.ordered[: group_items(scan, count, gap + 1, n_local)]
+    groups = scan.sorter.ordered[: group_items(scan, count, gap + 1, n_local)]
     n_known = len(groups)
     while n_known and groups[n_known - 1].rank == gap:
         n_known -= 1
@@ -155,7 +157,7 @@ def _judge(search: Search, found: Any, count: int, n_local: int, total: float) -
         found.gain = (unsplit - split) / total
     else:
         if search.is_c45 and 0.1 * known / len(search.local_class) > least:
-            least = min(0.1 * known / len(search.local_class), 25.0)
+            least = simd.minimum(0.1 * known / len(search.local_class), 25.0)
         change, sizes = scan_thresholds(
             scan, groups[:n_known], known, least, search.tie * total, found
         )
@@ -193,13 +195,7 @@ def _place_threshold(search: Search, found: Any) -> tuple[int, float]:
     below, above = value_of(ranks, feature, low, LOWEST), value_of(ranks, feature, high, LOWEST)
     middle = threshold_between(below, above)
     # A value that is the midpoint in decimals may be just over it in binary.
-    reach = middle + (above - middle) * 1e-9
-    while high - low > 1:
-        probe = (low + high) // 2
-        if value_of(ranks, feature, probe, LOWEST) <= reach:
-            low = probe
-        else:
-            high = probe
+    low = last_key_up_to(ranks, feature, low, high, middle + (above - middle) * 1e-9)
     return low, value_of(ranks, feature, low, LOWEST) if search.is_c45 else middle
 
 
@@ -241,8 +237,7 @@ def choose_split(search: Search, run: np.ndarray, totals: np.ndarray) -> tuple[i
 @inline
 def _key(ranks: Ranks, row: int, feature: int) -> int:
     if not ranks.is_sparse:
-        keys, width, mask = key_bytes(ranks, feature)
-        return simd.load_as(keys, row * width, np.int32) & mask
+        return key_at(key_bytes(ranks, feature), row)
     low, high = ranks.by_row.start[row], ranks.by_row.start[row + 1]
     while low < high:
         probe = (low + high) // 2
@@ -268,9 +263,9 @@ def _heaviest_branch(run: np.ndarray) -> int:
 def _sort_entries(scan: Scan, run: np.ndarray, gap: int) -> tuple[int, float]:
     """By branch. Returns the number and the weight of the entries before the gaps."""
     for i in range(len(run)):
-        set_item(scan.items, i, run[i].branch, run[i].row, run[i].weight)
-    sort_items(scan, len(run), gap + 1)
-    items, n_known, known = scan.ordered, 0, 0.0
+        set_item(scan.sorter.items, i, run[i].branch, run[i].row, run[i].weight)
+    sort_items(scan.sorter, len(run), gap + 1)
+    items, n_known, known = scan.sorter.ordered, 0, 0.0
     for i in range(len(run)):
         run[i].branch, run[i].row, run[i].weight = items[i].rank, items[i].label, items[i].weight
         if items[i].rank < gap:

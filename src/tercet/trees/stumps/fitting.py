@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.data.dataset import Dataset
-from tercet.data.ranks import ranked
+from tercet.data.ranked import ranked
 from tercet.runtime.threads import check_cancelled, parallel_map, thread_count
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_LEFT, NODE, Forest
-from tercet.trees.multiway.scan import new_scan
+from tercet.trees.sorting import new_sorter
 from tercet.trees.stumps.groups import Block, sort_block
 from tercet.trees.stumps.search import (
     AMOUNT,
@@ -83,8 +83,8 @@ class Stumps:
         def sort_share(thread: int) -> None:
             for first in features[thread * width :: threads * width]:
                 check_cancelled()
-                part, scan = features[first : first + width], self._scratch[thread].scan
-                blocks[first] = sort_block(round_.ranks, labels, sizes, part, scan)
+                part, sorter = features[first : first + width], self._scratch[thread].sorter
+                blocks[first] = sort_block(round_.ranks, labels, sizes, part, sorter)
 
         parallel_map(sort_share, range(threads), threads)
         return [blocks[first] for first in features[::width]]
@@ -172,7 +172,7 @@ def one_stump(stumps: Forest, tree: int) -> Forest:
 
 def _new_scratch(most_groups: int, n_classes: int, kinds: int) -> Scratch:
     return Scratch(
-        new_scan(most_groups, n_classes, 0),
+        new_sorter(most_groups),
         np.zeros(most_groups, np.int64),
         np.empty((kinds, most_groups), np.int64),
         np.empty(n_classes, np.int64),

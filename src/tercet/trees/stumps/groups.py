@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.ranks import N_VALUES, Ranks, key_bytes
+from tercet.data.ranks import N_VALUES, Ranks, key_at, key_bytes
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.multiway.scan import Scan, set_item, sort_items
+from tercet.trees.sorting import Sorter, set_item, sort_items
 
 # Its rows end at `stop`, among the feature's. Its keys run from `low` to `high`.
 GROUP = np.dtype([("stop", "i4"), ("label", "i4"), ("low", "i4"), ("high", "i4")])
@@ -38,9 +38,9 @@ def _common_key(ranks: Ranks, feature: int, sample: np.ndarray) -> int:
     """A key that about a quarter of the rows or more have, or -1."""
     if ranks.is_sparse:
         return ranks.zero_key[feature]
-    keys, width, mask = key_bytes(ranks, feature)
+    column = key_bytes(ranks, feature)
     for i in range(SAMPLE):
-        sample[i] = simd.load_as(keys, i * ranks.n_rows // SAMPLE * width, np.int32) & mask
+        sample[i] = key_at(column, i * ranks.n_rows // SAMPLE)
     common, most = -1, SAMPLE // 4 - 1
     for i in range(SAMPLE):
         count = simd.count_true(simd.load(sample, 0, SAMPLE) == sample[i])
@@ -58,9 +58,9 @@ def _list_rows(ranks: Ranks, feature: int, skipped: int, items: np.ndarray) -> i
             set_item(items, count, stored.key[cell], stored.index[cell], 0.0)
             count += stored.key[cell] != skipped
         return count
-    keys, width, mask = key_bytes(ranks, feature)
+    column = key_bytes(ranks, feature)
     for row in range(ranks.n_rows):
-        key = simd.load_as(keys, row * width, np.int32) & mask
+        key = key_at(column, row)
         set_item(items, count, key, row, 0.0)
         count += key != skipped
     return count
@@ -107,20 +107,27 @@ def _merge_pure_runs(groups: np.ndarray, skipped: int, gap: int) -> int:
 
 
 @kernel
-def _fill(block: Block, ranks: Ranks, labels: np.ndarray, sizes: np.ndarray, scan: Scan) -> None:
+def _fill(
+    block: Block,
+    ranks: Ranks,
+    labels: np.ndarray,
+    sizes: np.ndarray,
+    n_left: np.ndarray,
+    sorter: Sorter,
+) -> None:
     for j in range(len(block.row_start) - 1):
-        feature, n_left = block.first_feature + j, scan.left
-        block.unlisted[j] = skipped = _common_key(ranks, feature, scan.digits)
-        count = _list_rows(ranks, feature, skipped, scan.items)
+        feature = block.first_feature + j
+        block.unlisted[j] = skipped = _common_key(ranks, feature, sorter.digits)
+        count = _list_rows(ranks, feature, skipped, sorter.items)
         for label in range(len(sizes)):
             n_left[label] = sizes[label] if skipped >= 0 else 0
-        sort_items(scan, count, ranks.layout[feature, N_VALUES] + 1)
+        sort_items(sorter, count, ranks.layout[feature, N_VALUES] + 1)
         rows, groups = block.rows[block.row_start[j] :], block.groups[block.group_start[j] :]
         for i in range(count):
-            rows[i] = scan.ordered[i].label
+            rows[i] = sorter.ordered[i].label
         for i in range(count if skipped >= 0 else 0):
             n_left[labels[rows[i]]] -= 1
-        n_groups = _form_groups(scan.ordered[:count], labels, n_left, skipped, groups)
+        n_groups = _form_groups(sorter.ordered[:count], labels, n_left, skipped, groups)
         if len(sizes) > 1 and not ranks.n_levels[feature]:
             n_groups = _merge_pure_runs(groups[:n_groups], skipped, ranks.layout[feature, N_VALUES])
         block.row_start[j + 1] = block.row_start[j] + count
@@ -128,7 +135,7 @@ def _fill(block: Block, ranks: Ranks, labels: np.ndarray, sizes: np.ndarray, sca
 
 
 def sort_block(
-    ranks: Ranks, labels: np.ndarray, sizes: np.ndarray, features: range, scan: Scan
+    ranks: Ranks, labels: np.ndarray, sizes: np.ndarray, features: range, sorter: Sorter
 ) -> Block:
     """`labels` must ascend, so that a stable sort by key keeps each group together."""
     row_start, group_start = np.zeros((2, len(features) + 1), np.int64)
@@ -138,7 +145,7 @@ def sort_block(
     rows, unlisted = np.empty(n_cells, np.int32), np.empty(len(features), np.int64)
     groups = np.empty(n_cells + len(features) * len(sizes) + 1, GROUP)
     layout = features.start, row_start, group_start, unlisted
-    _fill(Block(*layout, rows, groups), ranks, labels, sizes, scan)
+    _fill(Block(*layout, rows, groups), ranks, labels, sizes, np.empty_like(sizes), sorter)
     rows.resize(row_start[-1], refcheck=False)
     groups.resize(group_start[-1], refcheck=False)
     return Block(*layout, rows, groups)

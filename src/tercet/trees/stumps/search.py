@@ -14,7 +14,7 @@ import numpy as np
 from tercet.data.ranks import N_VALUES, Ranks
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.multiway.scan import Scan, set_item, sort_items
+from tercet.trees.sorting import Sorter, set_item, sort_items
 from tercet.trees.stumps.groups import Block
 
 UNIT = 2.0**61  # no sum of masses is larger
@@ -37,7 +37,7 @@ class Round(Struct):
 class Scratch(Struct):
     """One thread's."""
 
-    scan: Scan
+    sorter: Sorter
     running: np.ndarray
     of_group: np.ndarray  # MASS and AMOUNT
     sums: np.ndarray  # per class
@@ -113,11 +113,11 @@ def _arrange_levels(groups: np.ndarray, label: int, scratch: Scratch) -> None:
         if g + 1 == len(groups) or groups[g + 1].low != groups[g].low:
             merit = int((1 + amount / max(mass, 1)) * MERIT_STEPS)
             for member in range(first, g + 1):
-                set_item(scratch.scan.items, member, merit, member, 0.0)
+                set_item(scratch.sorter.items, member, merit, member, 0.0)
             first, mass, amount = g + 1, 0, 0
-    sort_items(scratch.scan, len(groups), 2 * MERIT_STEPS + 1)
+    sort_items(scratch.sorter, len(groups), 2 * MERIT_STEPS + 1)
     for i in range(len(groups)):
-        scratch.order[i] = scratch.scan.ordered[i].label
+        scratch.order[i] = scratch.sorter.ordered[i].label
 
 
 @helper

@@ -13,14 +13,8 @@ import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
-from tercet.trees.exact.criteria import (
-    FIRST_CELL,
-    accumulate,
-    fill,
-    padded,
-    squares_gain,
-    take_pairs,
-)
+from tercet.trees.exact.criteria.bins import FIRST_CELL, accumulate, padded
+from tercet.trees.exact.criteria.squares import fill_pairs, squares_gain, take_pairs
 from tercet.trees.exact.samples import copy_row, pad, put_row
 from tercet.trees.exact.state import LANES, Sample, Scratch
 
@@ -31,12 +25,12 @@ WEIGHT, MOMENT, FALL, RISE = range(4)  # `sums`: before each bucket, and its own
 @helper
 def focus(s: Scratch, sample: Sample, n: int, low: int, high: int, floor: float) -> int:
     """Writes `focused`, whose best cut is the sample's. Returns its size: 0 if none beats floor."""
-    shift, wanted = 0, int(BUCKETS_PER_ROOT * math.sqrt(n))
+    shift, wanted = 0, np.int64(BUCKETS_PER_ROOT * math.sqrt(n))
     while high - low >> shift >= wanted:
         shift += 1
     n_buckets = (high - low - 1 >> shift) + 1
-    fill(s, sample, sample.keys, n, low, high, shift, padded(n_buckets))
-    floor = max(floor, _scan_borders(s, n_buckets) - 2 * s.facts[0].tolerance)
+    fill_pairs(s, sample, sample.keys, n, low, high, shift, padded(n_buckets))
+    floor = simd.maximum(floor, _scan_borders(s, n_buckets) - 2 * s.facts[0].tolerance)
     out, sums, size, merged_to = s.focused, s.sums, 0, 0
     for first in range(0, n_buckets, LANES):
         alive = _may_beat(s, first, floor) & (simd.iota(LANES) < n_buckets - first)
@@ -57,7 +51,7 @@ def focus(s: Scratch, sample: Sample, n: int, low: int, high: int, floor: float)
     kept, n_kept = s.close_keys, 0
     for i in range(n):
         kept[n_kept] = i
-        n_kept += s.alive[s.cells[i] >> 1]
+        n_kept += s.alive[s.cells[i]]
     for i in range(n_kept):
         copy_row(sample, kept[i], out, size + i, sample.keys[kept[i]])
     size += n_kept
