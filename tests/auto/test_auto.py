@@ -213,7 +213,7 @@ def test_the_plan_follows_the_threads_only_where_time_is_short():
     assert {(plan.budget, len(plan.folds), plan.is_usual) for plan in ample} == {(1200, 6, True)}
     short = [make_plan(data, None, None, 10, threads, 0) for threads in (1, 2, 6, 64)]
     assert [plan.budget for plan in short] == [10, 20, 60, 60]
-    assert [len(plan.folds) for plan in short] == [3, 4, 6, 6]
+    assert [len(plan.folds) for plan in short] == [2, 4, 6, 6]
     assert [plan.is_usual for plan in short] == [False, True, False, False]
 
 

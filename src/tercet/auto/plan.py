@@ -154,6 +154,8 @@ def _folds_to_run(data: Dataset, shape: Shape, limit: float, threads: int) -> in
         wanted = max(wanted, ENOUGH_OF_A_CLASS / rare_rows)
         if rare_rows < 3 * ENOUGH_OF_A_CLASS:  # the few rows that decide the loss are all needed
             share = 1 / 3
+    if threads == 1:  # it runs folds in pairs too, since one fold alone judges poorly
+        threads, limit = 2, limit / 2
     waves = min(math.ceil(wanted * count / threads), int(share * limit / fold_seconds))
     if waves == 0 or wanted * count < 1:
         return threads if count < 12 and fold_seconds < limit else 1
