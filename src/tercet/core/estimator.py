@@ -35,6 +35,12 @@ def _parameters(constructor: Any) -> dict[str, inspect.Parameter]:
     return dict(list(inspect.signature(constructor).parameters.items())[1:])
 
 
+@functools.cache
+def _sorted_names(constructor: Any) -> list[str]:
+    found = _parameters(constructor).values()
+    return sorted(p.name for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+
+
 class Estimator(Stored, BaseEstimator):
     _rules: dict[str, Rule] = {}
     # For a parameter of another library that this estimator lacks: what to do instead.
@@ -60,8 +66,7 @@ class Estimator(Stored, BaseEstimator):
     @classmethod
     def _get_param_names(cls) -> list[str]:
         """As scikit-learn's, which reads the signature anew for each clone of each member."""
-        found = _parameters(cls.__init__).values()
-        return sorted(p.name for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+        return list(_sorted_names(cls.__init__))
 
     def set_params(self, **options: Any) -> Self:
         listed = self.get_params()

@@ -7,6 +7,7 @@ from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
 
 INFINITY, GAP = 1, 2
+LANES = 16
 
 
 class Cells(Struct):
@@ -21,6 +22,13 @@ class Cells(Struct):
     indptr: np.ndarray
     indices: np.ndarray
     data: np.ndarray
+
+
+@inline
+def float_at(address: int, itemsize: int) -> float:
+    if itemsize == 4:
+        return np.float64(simd.array_at(address, 1, np.float32)[0])
+    return simd.array_at(address, 1, np.float64)[0]
 
 
 @inline
@@ -61,24 +69,30 @@ def read_rows(cells: Cells, start: int, count: int, slots: np.ndarray, tile: np.
             for i in range(count):
                 row = cells.rows[start + i] if len(cells.rows) else start + i
                 address = cells.address[feature] + row * cells.stride[feature]
-                if cells.itemsize[feature] == 4:
-                    tile[i, slot] = simd.array_at(address, 1, np.float32)[0]
-                else:
-                    tile[i, slot] = simd.array_at(address, 1, np.float64)[0]
+                tile[i, slot] = float_at(address, cells.itemsize[feature])
 
 
 @inline
 def _oddities(values: np.ndarray) -> int:
-    infinite = missing = False
-    for i in range(len(values)):
-        infinite |= simd.absolute(values[i]) == values.dtype.type(np.inf)
-        missing |= values[i] != values[i]
-    return INFINITY * infinite + GAP * missing
+    largest = spoilt = simd.load_first(values, 0, LANES, 0)
+    for i in range(0, len(values), LANES):
+        rest = len(values) - i
+        some = (
+            simd.load(values, i, LANES)
+            if rest >= LANES
+            else simd.load_first(values, i, LANES, rest)
+        )
+        # A gap never wins the maximum, and only a finite number times 0 is 0.
+        largest = simd.maximum(simd.absolute(some), largest)
+        spoilt = simd.multiply_add(some, 0, spoilt)
+    if simd.mask_bits(largest == np.inf):
+        return INFINITY
+    return GAP if simd.mask_bits(spoilt != 0) else 0
 
 
 @helper
 def oddities_at(address: int, count: int, itemsize: int) -> int:
-    """Which of INFINITY and GAP, as bits, are among `count` consecutive floats."""
+    """Among `count` consecutive floats: INFINITY if there is one, or else GAP or 0."""
     if itemsize == 4:
         return _oddities(simd.array_at(address, count, np.float32))
     return _oddities(simd.array_at(address, count, np.float64))

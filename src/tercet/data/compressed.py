@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tercet.runtime import simd
 from tercet.runtime.compiler import kernel
 from tercet.runtime.structs import Struct
+
+LANES = 32
 
 
 class _Indices(Struct):
@@ -19,7 +22,12 @@ def _ascend_in_range(matrix: _Indices) -> bool:
     indptr, indices = matrix.indptr, matrix.indices
     # Every fall of the indices must be at the start of a row.
     falls = 0
-    for entry in range(1, len(indices)):
+    whole = max(0, len(indices) - 1) // LANES * LANES
+    for entry in range(0, whole, LANES):
+        falls += simd.count_true(
+            simd.load(indices, entry + 1, LANES) <= simd.load(indices, entry, LANES)
+        )
+    for entry in range(whole + 1, len(indices)):
         falls += indices[entry] <= indices[entry - 1]
     for row in range(len(indptr) - 1):
         start, stop = indptr[row], indptr[row + 1]

@@ -7,7 +7,7 @@ neighbouring values share a key, which then has a lowest and a highest value.
 
 import numpy as np
 
-from tercet.data.floats import float_at
+from tercet.data.cells import float_at
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.structs import Struct

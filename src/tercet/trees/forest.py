@@ -67,11 +67,8 @@ class Forest(Stored):
     def head(self, n_trees: int) -> "Forest":
         """The first trees, with only the values and sets that they use."""
         size = self.tree_start[n_trees]
-        nodes, is_leaf, by_set = (
-            self.nodes[:size].copy(),
-            self.has(LEAF)[:size],
-            self.has(BY_SET)[:size],
-        )
+        nodes, is_leaf = self.nodes[:size].copy(), self.has(LEAF)[:size]
+        by_set = self.has(BY_SET)[:size]
         answers, nodes["child"][is_leaf] = np.unique(nodes["child"][is_leaf], return_inverse=True)
         sets, nodes["threshold"][by_set] = np.unique(
             nodes["threshold"][by_set], return_inverse=True

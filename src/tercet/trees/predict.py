@@ -41,12 +41,12 @@ def add_scores(
     # A few trees do not repay the binning of every column that the whole forest tests.
     if script and 4 * (trees[1] - trees[0]) < min(forest.n_trees, len(script.coder.feature)):
         script = None
+    if script is None:
+        return add_predictions(forest, table, out, n_jobs, *trees, scan=scan)
     is_one_block = isinstance(table.values, np.ndarray) and table.values.flags.c_contiguous
-    scans_tiles = scan and script is not None and is_one_block and table.rows is None
+    scans_tiles = scan and is_one_block and table.rows is None
     if scan and not scans_tiles:
         refuse_infinity(table, n_jobs)
-    if script is None:
-        return add_predictions(forest, table, out, n_jobs, *trees)
     cells, n_columns = table.cells, len(script.coder.feature)
 
     def run(start: int, stop: int) -> bool:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.cells import Cells
-from tercet.data.floats import float_at
+from tercet.data.cells import Cells, float_at
 from tercet.data.ranks import HIGHEST, LOWEST, Ranks, last_key_up_to, value_of
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.floats import float_at
+from tercet.data.cells import float_at
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.demand import on_demand
