@@ -32,9 +32,9 @@ def test_gram_matrices_of_views_and_samples(container, shape):
     rows, scaled = posed(X, container, rng.permutation(len(X)))
     np.testing.assert_allclose(gram_matrix(rows, rows.source()), scaled.T @ scaled, atol=1e-9)
     for count in 0, len(X) // 2:
-        chosen, (roots, targets) = rng.permutation(len(X))[:count], rng.random((2, count))
-        lines = np.c_[scaled[chosen], targets] * roots[:, None]
-        got = gram_matrix(rows, rows.source(chosen, roots, targets))
+        chosen, (weights, targets) = rng.permutation(len(X))[:count], rng.random((2, count))
+        lines = np.c_[scaled[chosen], targets] * np.sqrt(weights)[:, None]
+        got = gram_matrix(rows, rows.source(chosen, weights, targets))
         np.testing.assert_allclose(got, lines.T @ lines, atol=1e-9)
 
 

@@ -1,24 +1,22 @@
 """Estimates of the Hessian, from free and rough to dear and exact, and when to pay for which.
 
-A matrix is summed over a sample of rows, drawn in proportion to what each row adds to its trace.
 Like renting against buying, a dearer estimate is made once the passes since the last one have cost
 about as much. So small problems get Newton's method, and wide ones never hold a matrix.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
-from tercet.core.links import probabilities
-from tercet.data.reduce import summed
+from tercet.linear.cholesky import (
+    add_to_diagonal,
+    factorise,
+    inverse_from,
+    is_collinear,
+    solve_with,
+)
+from tercet.linear.hessians import class_contrasts, loss_hessian, weighted_gram
 from tercet.linear.objective import Objective, Point
-from tercet.linear.products import gram_matrix
-from tercet.linear.rows import Rows
-from tercet.runtime import simd
-from tercet.runtime.compiler import kernel
 from tercet.runtime.threads import check_cancelled, parallel_map
 
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -31,109 +29,7 @@ MOST_BLOCK_CELLS = 1 << 24
 # Wide softmax fits are far from quadratic: a row with no curvature now may have much after a step.
 SHARED_DAMPING, CONTRAST_DAMPING = 0.02, 0.8
 CONTRAST_SHARE = 0.3  # of their cost, that passes must reach: the blocks save many times as much
-JITTER = 1e-12
 FLOAT32_PIVOT = 1e-8  # a feature that is this close to the span of others needs float64
-
-
-@kernel
-def _draw(
-    curvature: np.ndarray, lengths: np.ndarray, unit: float, due: float, rows: Any, chances: Any
-) -> int:
-    """Systematic sampling: a row is taken each time that the summed chances pass a whole number."""
-    count, inverse = 0, 1 / unit
-    for row in range(len(curvature)):
-        chance = simd.minimum(curvature[row] * lengths[row] * inverse, 1.0)
-        due += chance
-        if due >= 1 and count < len(rows):
-            due -= 1
-            rows[count], chances[count] = row, chance
-            count += 1
-    return count
-
-
-def _sample(
-    rows: Rows, curvature: np.ndarray, size: int, phase: float
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """About `size` rows (None: all), and the chance that each had."""
-    if size >= rows.n_total:
-        return None, np.ones(len(curvature))
-    lengths = rows.lengths
-    total = summed(curvature @ lengths[: len(curvature)], rows.reduce)[0]
-    chosen, chances = np.empty(size + 1, np.int64), np.empty(size + 1)
-    count = _draw(curvature, lengths, max(total / size, 1e-300), phase, chosen, chances)
-    return chosen[:count], chances[:count]
-
-
-def weighted_gram(rows: Rows, curvature: np.ndarray, size: int, phase: float) -> np.ndarray:
-    """The sum of curvature * x x' over the rows, estimated from about `size` of them."""
-    chosen, chances = _sample(rows, curvature, size, phase)
-    roots = np.sqrt(curvature if chosen is None else curvature[chosen] / chances)
-    return gram_matrix(rows, rows.source(chosen, roots))
-
-
-def class_contrasts(rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal directions among a softmax's classes, and each row's curvature along each.
-
-    They diagonalise the sum over the rows of diag(p) - p p', so the Hessian hardly couples them.
-    The direction that moves all classes alike changes nothing, and is left out.
-    """
-    shares = np.empty((rows.table.n_rows, theta.shape[1]))
-    weights = np.ones(len(shares)) if rows.weights is None else rows.weights
-
-    def confusion(chunk: np.ndarray, where: slice) -> np.ndarray:
-        if chunk.size:
-            shares[where] = probabilities(chunk.T @ theta)
-        return (shares[where].T * weights[where]) @ shares[where]
-
-    pairs, basis = rows.sum_over_chunks(confusion), linalg.helmert(theta.shape[1])
-    directions = np.linalg.eigh(basis @ (np.diag(pairs.sum(axis=0)) - pairs) @ basis.T)[1].T @ basis
-    variances = directions**2 @ shares.T - (directions @ shares.T) ** 2
-    return directions, np.maximum(variances, 0) * weights
-
-
-def loss_hessian(
-    objective: Objective, theta: np.ndarray, size: int, phase: float = 0.5
-) -> np.ndarray:
-    """The loss's Hessian for the flattened `theta`, which must be the last point evaluated."""
-    width, n_classes = theta.shape
-    if n_classes == 1:
-        return weighted_gram(objective.rows, objective.loss.curvature, size, phase)
-    chosen, chances = _sample(objective.rows, objective.loss.curvature, size, phase)
-    weights = objective.rows.weights
-    if weights is not None:
-        chances /= weights if chosen is None else weights[chosen]
-    roots = 1 / np.sqrt(chances)
-
-    def products(chunk: np.ndarray, where: slice) -> np.ndarray:
-        total = np.zeros((theta.size, theta.size))
-        for start in range(0, chunk.shape[1], 512):
-            check_cancelled()
-            part = slice(start, start + 512)
-            shares = probabilities(chunk[:, part].T @ theta).T * roots[where][part]
-            spread = (chunk[:, None, part] * np.ascontiguousarray(shares)).reshape(theta.size, -1)
-            total -= spread @ spread.T
-        return total
-
-    hessian = objective.rows.sum_over_chunks(products, objective.rows.source(chosen))
-    # p (1 - p) is the sum of p q over the other classes, which loses no digits when p is near 1.
-    blocks, own = hessian.reshape(width, n_classes, width, n_classes), np.arange(n_classes)
-    blocks[:, own, :, own] = 0
-    blocks[:, own, :, own] = -blocks.sum(axis=3).transpose(1, 0, 2)
-    return hessian
-
-
-def factorise(matrix: np.ndarray, jitter: float = JITTER) -> np.ndarray:
-    """The lower Cholesky factor, after raising the diagonal by as small a share as will do."""
-    diagonal = matrix.diagonal()
-    floor = np.maximum(diagonal, 1e-6 * np.sort(diagonal)[len(diagonal) // 2] + 1e-100)
-    while jitter < 1e3:
-        raised = matrix.copy().T
-        raised.flat[:: len(matrix) + 1] += jitter * floor
-        factor, failed = lapack.dpotrf(raised, lower=True, overwrite_a=True)
-        if not failed:
-            return factor
-        jitter *= 100
-    raise ValueError("The fit overflowed: rescale X, the weights or the penalty")
 
 
 class Curvature:
@@ -211,10 +107,8 @@ class Curvature:
             max(damping * len(block) / max(size, len(block)), 1e-7) * block.diagonal().mean()
             + 1e-12
         )
-        block.flat[:: len(block) + 1] += self.objective.penalty.ridge[:, 0] + noise
-        inverse = lapack.dpotri(self._factorise(block), lower=True, overwrite_c=True)[0]
-        inverse += np.tril(inverse, -1).T
-        return inverse.T
+        add_to_diagonal(block, self.objective.penalty.ridge[:, 0] + noise)
+        return inverse_from(self._factorise(block))
 
     def _make_shared(self, point: Point) -> None:
         """One block, features by features, for every class."""
@@ -251,7 +145,7 @@ class Curvature:
     def whole_matrix(self, point: Point) -> np.ndarray:
         matrix = loss_hessian(self.objective, point.theta, self._whole[0], self.phase)
         ridge = self.objective.penalty.ridge
-        matrix.flat[:: len(matrix) + 1] += ridge.repeat(point.theta.shape[1])
+        add_to_diagonal(matrix, ridge.repeat(point.theta.shape[1]))
         return matrix
 
     def _make_whole(self, point: Point) -> None:
@@ -262,13 +156,13 @@ class Curvature:
             mean_diagonal = matrix.diagonal().reshape(width, n_outputs).mean(axis=1)
             blocks[own, :, own, :] += mean_diagonal[:, None, None] / n_outputs
         factor = self._factorise(matrix)
-        self.solve = lambda g: lapack.dpotrs(factor, g.ravel(), lower=True)[0].reshape(g.shape)
+        self.solve = lambda gradient: solve_with(factor, gradient)
         self.is_whole, self._whole_at = True, self.objective.n_passes
 
     def _factorise(self, matrix: np.ndarray) -> np.ndarray:
         factor = factorise(matrix)
         self.is_diagonal = False
         is_rough = self.objective.rows.dtype == np.float32
-        if is_rough and (factor.diagonal() ** 2 < FLOAT32_PIVOT * matrix.diagonal()).any():
+        if is_rough and is_collinear(factor, matrix, FLOAT32_PIVOT):
             self.needs_float64 = True  # never reset, so blocks may finish in any order
         return factor

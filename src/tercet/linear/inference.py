@@ -6,15 +6,15 @@ are separated: then some direction improves a row's fit and harms none, for ever
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from tercet.data.design import Design
 from tercet.data.stored import Stored, require_array
-from tercet.linear.curvature import factorise, loss_hessian
+from tercet.linear.cholesky import factorise, solve_with
 from tercet.linear.descent import Limits, search_line
+from tercet.linear.hessians import loss_hessian
 from tercet.linear.objective import Objective, Point
 from tercet.linear.problem import Problem
 from tercet.linear.products import gram_matrix
@@ -41,30 +41,6 @@ class Inference(Stored):
     def check_state(self) -> None:
         require_array(self.estimate, "estimate", np.float64, None, None)
         require_array(self.standard_error, "standard_error", np.float64, *self.estimate.shape)
-
-
-@dataclass(frozen=True, repr=False)
-class Summary:
-    """`table` is a Polars frame with one row for each estimated term of each modelled class."""
-
-    table: Any
-    log_likelihood: float
-    separated: bool
-    left_out: list[str]
-
-    def __getitem__(self, column: str) -> np.ndarray:
-        return self.table[column].to_numpy()
-
-    def __repr__(self) -> str:
-        import polars as pl
-
-        with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_hide_column_data_types=True):
-            lines = [str(self.table), f"Log-likelihood: {self.log_likelihood:.6g}"]
-        if self.left_out:
-            lines.append(f"Reference levels and redundant terms: {', '.join(self.left_out)}")
-        if self.separated:
-            lines.append("The classes are separated: no finite estimates or standard errors exist.")
-        return "\n".join(lines)
 
 
 def independent_terms(design: Design, gram: np.ndarray) -> np.ndarray:
@@ -107,7 +83,7 @@ def _settle(
         hessian = loss_hessian(objective, point.theta, objective.rows.n_total)
         factor = factorise(hessian[np.ix_(free, free)], jitter=1e-15)
         step = np.zeros_like(theta)
-        step.flat[free] = -linalg.cho_solve((factor, True), point.gradient.flat[free])
+        step.flat[free] = -solve_with(factor, point.gradient.flat[free])
         moved, harmed, drifting = _count_moves(objective, step)
         _, wrong, right = _count_moves(objective, point.theta)
         if (drifting and not harmed) or (right and not wrong):
@@ -160,27 +136,3 @@ def joined(parts: list[Inference]) -> Inference:
         sum(part.log_likelihood for part in parts),
         any(part.separated for part in parts),
     )
-
-
-def summarise(inference: Inference, names: list[str], classes: np.ndarray, level: float) -> Summary:
-    """Wald tests and intervals. `names` has no entry for the intercept."""
-    import polars as pl
-
-    terms, order = np.array(["intercept", *names], object), np.arange(-1, len(names))
-    estimate, error = inference.estimate[:, order], inference.standard_error[:, order]
-    shown = ~np.isnan(estimate)
-    model, term = np.nonzero(shown)
-    estimate, error = estimate[shown], error[shown]
-    reach = special.ndtri(0.5 + level / 2) * error
-    columns = {
-        "class": classes[-len(shown) :][model].tolist(),
-        "term": terms[term].tolist(),
-        "coefficient": estimate,
-        "standard_error": error,
-        "z": estimate / error,
-        "p_value": 2 * special.ndtr(-np.abs(estimate / error)),
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
-    left_out = terms[1:][~shown[0, 1:]].tolist()
-    return Summary(pl.DataFrame(columns), inference.log_likelihood, inference.separated, left_out)

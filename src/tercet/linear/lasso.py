@@ -9,6 +9,7 @@ import collections
 
 import numpy as np
 
+from tercet.linear.cholesky import add_to_diagonal
 from tercet.linear.curvature import Curvature
 from tercet.linear.descent import Limits, Solution, has_stalled_close, is_close, search_line
 from tercet.linear.memory import Memory
@@ -51,7 +52,7 @@ def _newton_step(
     """The step and its slope. Only a step that may end the fit needs the model solved finely."""
     assert objective.penalty.lasso is not None
     hessian = curvature.whole_matrix(point)
-    hessian.flat[:: len(hessian) + 1] += 1e-12 * hessian.diagonal().mean() + 1e-100
+    add_to_diagonal(hessian, 1e-12 * hessian.diagonal().mean() + 1e-100)
     lasso = np.broadcast_to(objective.penalty.lasso, objective.shape).flatten()
     for share in ROUGH, FINE:
         theta = point.theta.copy()

@@ -16,21 +16,14 @@ from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce
 from tercet.data.stored import require
 from tercet.linear.descent import Solution
-from tercet.linear.inference import (
-    LARGEST_SUMMARY,
-    Inference,
-    SeparationWarning,
-    Summary,
-    infer,
-    joined,
-    summarise,
-)
+from tercet.linear.inference import LARGEST_SUMMARY, Inference, SeparationWarning, infer, joined
 from tercet.linear.losses import LOGISTIC
 from tercet.linear.model import FLOAT32_TOL, NO_SOLVER, SHARED_RULES, LinearClassifier
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective, loss_on
 from tercet.linear.problem import pose
 from tercet.linear.rows import Rows
+from tercet.linear.summary import Summary, summarise
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -37,13 +37,17 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
     curvature = Curvature(objective, limits.phase)
     affordable = int(curvature.pass_cost / (PAIR_COST * start.size))
     memory = Memory(min(max(affordable, SHORTEST_MEMORY), LONGEST_MEMORY), start.size)
-    point, n_iter, age, insist = objective.at(start), 0, 0, False
+    point = previous = objective.at(start)
+    n_iter, age, insist = 0, 0, False
     while True:
         if curvature.update(point, insist):
             memory.clear()
             age, insist = age * curvature.is_damped, False
             if curvature.needs_float64 and objective.use_float64():
                 point = objective.at(point.theta)
+        elif previous is not point:
+            memory.add(point.theta - previous.theta, point.gradient - previous.gradient)
+        previous = point
         step = -memory.solve(point.gradient, curvature.solve, rescale=not curvature.is_whole)
         slope = float(np.vdot(point.gradient, step))
         # An estimate that has been in use for long means slow progress: trust it less.
@@ -63,8 +67,7 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
             if not (objective.use_float64() or memory.count):
                 return Solution(point.theta, n_iter, has_stalled_close(objective, point, gap))
             memory.clear()
-            point = objective.at(point.theta)
+            point = previous = objective.at(point.theta)
             continue
-        memory.add(found.theta - point.theta, found.gradient - point.gradient)
         point, n_iter, age = found, n_iter + 1, age + 1
         limits.advance()

@@ -19,7 +19,7 @@ class Source(Struct):
     cells: Cells
     centre: np.ndarray
     factor: np.ndarray
-    roots: np.ndarray  # what each row is multiplied by; empty: all 1
+    weights: np.ndarray  # each row is multiplied by its weight's root; empty: all 1
     targets: np.ndarray
     has_targets: bool  # as one more feature, after the constant
 
@@ -29,7 +29,7 @@ def whole_tiles(count: int) -> int:
 
 
 def new_buffer() -> np.ndarray:
-    """For `pack`: the features that are being read, and each row's root."""
+    """For `pack`: the features that are being read, and the root of each row's weight."""
     return np.zeros((QUAD + 1, TILE))
 
 
@@ -49,8 +49,8 @@ def pack_run(source: Source, first: int, count: int, buffer: Any, tile: Any, at:
     constant, roots = len(source.centre), buffer[QUAD]
     for i in range(TILE):
         roots[i] = i < count
-    for i in range(count if len(source.roots) else 0):
-        roots[i] = source.roots[first + i]
+    for i in range(count if len(source.weights) else 0):
+        roots[i] = simd.sqrt(source.weights[first + i])
     for j in range(constant):
         if j % QUAD == 0 and not source.cells.is_sparse:
             read_quad(source.cells, j, first, count, buffer)

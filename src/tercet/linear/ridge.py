@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
 from tercet.core.estimator import Regressor
 from tercet.core.rules import NOT_NEGATIVE
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce, summed
-from tercet.linear.curvature import factorise
+from tercet.linear.cholesky import add_to_diagonal, factorise, is_collinear, solve_with
 from tercet.linear.losses import SQUARED
 from tercet.linear.model import NO_SOLVER, SHARED_RULES, LinearModel
 from tercet.linear.newton import minimise
@@ -33,13 +32,12 @@ def _is_direct(rows: Rows) -> bool:
 
 
 def _solve_directly(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray:
-    roots = None if rows.weights is None else np.sqrt(rows.weights)
-    sums = gram_matrix(rows, rows.source(roots=roots, targets=y))
-    sums.ravel()[: -1 : len(sums) + 1] += penalty.ridge[:, 0]
+    sums = gram_matrix(rows, rows.source(weights=rows.weights, targets=y))
     matrix, right = sums[:-1, :-1], sums[:-1, -1:]
+    add_to_diagonal(matrix, penalty.ridge[:, 0])
     factor = factorise(matrix, jitter=1e-16)
-    if (factor.diagonal() ** 2 > WELL_POSED * matrix.diagonal()).all():
-        return lapack.dpotrs(factor, right, lower=True)[0]
+    if not is_collinear(factor, matrix, WELL_POSED):
+        return solve_with(factor, right)
     # Collinear features with next to no penalty: of all the best fits, take the shortest.
     unit = 1 / np.sqrt(matrix.diagonal())[:, None]
     return unit * (linalg.pinvh(unit * matrix * unit.T, rtol=1e-14) @ (unit * right))

@@ -95,7 +95,7 @@ class Rows:
     def source(
         self,
         chosen: np.ndarray | None = None,
-        roots: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
         targets: np.ndarray | None = None,
     ) -> Source:
         """All rows or the chosen ones, for packing."""
@@ -104,11 +104,9 @@ class Rows:
             cells = replace(
                 cells, n_rows=len(chosen), rows=chosen if view is None else view[chosen]
             )
-        roots, last = (
-            NO_FLOATS if roots is None else roots,
-            NO_FLOATS if targets is None else targets,
-        )
-        return Source(cells, self.centre, self.factor, roots, last, targets is not None)
+        weights = NO_FLOATS if weights is None else weights
+        last = NO_FLOATS if targets is None else targets
+        return Source(cells, self.centre, self.factor, weights, last, targets is not None)
 
     @cached_property
     def tiles(self) -> np.ndarray:
