@@ -165,23 +165,6 @@ def test_a_tube_that_holds_every_row_needs_no_vector():
     np.testing.assert_allclose(model.predict(X), (y.min() + y.max()) / 2)
 
 
-@pytest.mark.parametrize(
-    ("name", "change"),
-    [
-        ("n_support_", lambda counts: counts + 1),
-        ("support_vectors_", lambda vectors: vectors[:, 1:].copy()),
-        ("dual_coef_", lambda coefficients: coefficients[1:]),
-        ("support_", lambda rows: -rows - 1),
-    ],
-)
-def test_altered_state_is_refused(name, change):
-    model = SVC().fit(*classes(100, count=3))
-    model.check_state()
-    setattr(model, name, change(getattr(model, name)))
-    with pytest.raises(ValueError, match=name):
-        model.check_state()
-
-
 def test_check_kernel():
     X, _ = classes(120)
     for kernel in "linear", "poly", "rbf":

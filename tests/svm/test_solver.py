@@ -1,6 +1,7 @@
 """The optimum: against LIBSVM, a general solver, and the KKT conditions in float64."""
 
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tercet import SVC, SVR
 from tercet.data.dataset import ingest
+from tercet.svm import training
 from tests.svm import reference
 from tests.svm.reference import KERNELS, classes, dual_objective, full_beta, gram, numbers
 
@@ -172,6 +174,16 @@ def test_sparse_rows_reach_the_same_optimum(kernel):
     np.testing.assert_array_equal(
         model.decision_function(X), model.decision_function(sparse.csr_array(X))
     )
+
+
+@pytest.mark.parametrize("is_noise", [False, True])
+def test_a_wide_matrix_is_stored_if_most_rows_are_support_vectors(is_noise):
+    X, y = classes(800, 200)
+    X += 0 if is_noise else y[:, None]
+    with mock.patch.object(training, "StoredGram", wraps=training.StoredGram) as stored:
+        model = SVC().fit(X, y)
+    assert stored.called == is_noise
+    assert reference.classifier_gap(model, X, y) <= model.tol
 
 
 @pytest.mark.parametrize(("count", "width"), [(2, 40), (4, 200)])

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from tercet.svm import rows
+from tercet.svm import sizing
 from tercet.svm.expansion import TileExpansion
 from tercet.svm.function import KernelFunction, Precision
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.kernels
     [("rbf", Precision.DOUBLE), *((name, Precision.SINGLE) for name in ("rbf", "poly", "sigmoid"))],
 )
 def test_thin_vectors_are_within_their_error_estimates(name, precision, monkeypatch):
-    monkeypatch.setattr(rows, "CACHED_BYTES", 1)
+    monkeypatch.setattr(sizing, "CACHED_BYTES", 1)
     rng = np.random.default_rng(0)
     X = rng.poisson(0.15, (550, 21)).astype(float)
     X[:, 3] = rng.normal(size=len(X))

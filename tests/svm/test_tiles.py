@@ -6,9 +6,11 @@ from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from tercet.runtime.team import Team
+from tercet.svm import sizing
+from tercet.svm.crew import Crew
 from tercet.svm.expansion import TileExpansion
 from tercet.svm.function import KernelFunction, Precision
-from tercet.svm.gram import Crew, TileGram
+from tercet.svm.gram import TileGram
 from tests.svm.reference import KERNELS
 
 pytestmark = pytest.mark.kernels
@@ -57,6 +59,22 @@ def test_an_expansion_with_several_outputs_and_passes(form):
     np.testing.assert_allclose(expansion(X[:19]), expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("precision", [Precision.SINGLE, Precision.DOUBLE])
+@pytest.mark.parametrize("density", [0.2, 1])
+def test_a_row_gets_the_same_values_alone(name, precision, density, monkeypatch):
+    monkeypatch.setattr(sizing, "CACHED_BYTES", 1)
+    rng = np.random.default_rng(0)
+    X = 1 + rng.normal(size=(421, 13)) * (rng.random((421, 13)) < density)
+    coefficients = sparse.random_array((3, 421), density=0.5, format="csr", rng=0)
+    function = KernelFunction(name, 0.05, 2, 0.5)
+    expansion = TileExpansion(function, X, coefficients, np.arange(3.0), precision)
+    assert len(expansion.passes) == 3
+    for new in X[:5] + 0.3, X[:5].astype(np.float32):
+        alone = np.hstack([expansion(row[None]) for row in new])
+        np.testing.assert_array_equal(alone, expansion(new))
+
+
 def test_rows_that_overflow_float32_are_redone():
     X, function, _ = rows_and_kernel("poly", 50, 4)
     model = function, X, sparse.eye_array(50, format="csr"), np.zeros(50)
@@ -65,3 +83,6 @@ def test_rows_that_overflow_float32_are_redone():
         TileExpansion(*model, p)(queries) for p in (Precision.SINGLE, Precision.DOUBLE)
     )
     np.testing.assert_allclose(single, double, rtol=1e-5, atol=1e-5)
+    np.testing.assert_array_equal(
+        TileExpansion(*model, Precision.SINGLE)(queries[1:]), single[:, 1:]
+    )

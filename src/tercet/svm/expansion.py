@@ -2,23 +2,19 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from tercet.runtime.structs import data_address
 from tercet.svm import tiles
 from tercet.svm.function import KernelFunction, Precision, summed_error
 from tercet.svm.given import call_kernel
+from tercet.svm.one_row import LONGEST_SQUARE, Panels, add_row_products, lay_panels
 from tercet.svm.panels import Rows
-from tercet.svm.rows import (
-    can_pack,
-    new_scratch,
-    scaled_rows,
-    sources_per_pass,
-    terms_per_row,
-    value_cost,
-)
+from tercet.svm.scaling import can_pack, new_scaling, padded, scaled_rows
+from tercet.svm.sizing import new_scratch, sources_per_pass, terms_per_row, value_cost
 from tercet.svm.thin import ENTRY_COST, thin_rows, thinning_centre
 
 # Given values (outputs by rows) and which of their signs are unsure: the rows where that matters.
@@ -52,6 +48,16 @@ def in_form_of(model: Any, matrix: Any) -> Any:
     return sparse.csr_array(matrix) if sparse.issparse(model) else matrix.toarray()
 
 
+class _Pass(NamedTuple):
+    """The left side of `tiles.add_products`, for a run of the vectors."""
+
+    rows: Rows
+    ids: np.ndarray
+    starts: np.ndarray
+    picks: np.ndarray
+    weights: np.ndarray
+
+
 class TileExpansion(Expansion):
     """A built-in kernel."""
 
@@ -67,10 +73,10 @@ class TileExpansion(Expansion):
         self.vectors, self.coefficients, self.intercepts = vectors, coefficients, intercepts
         count, width = vectors.shape
         is_shifted = function.name == "rbf" and not sparse.issparse(vectors)
-        self.centre = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-        thinning = thinning_centre(vectors, self.centre) if self._may_thin() else None
-        self.centre = self.centre if thinning is None else thinning
-        self.rows = scaled_rows(function, vectors, self.centre, precision)
+        centre = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+        thinning = thinning_centre(vectors, centre) if self._may_thin() else None
+        self.scaling = new_scaling(function, centre if thinning is None else thinning)
+        self.rows = scaled_rows(self.scaling, vectors, precision)
         self.entries = None if thinning is None else np.count_nonzero(self.rows.values, axis=1)
         share = 1.0 if self.entries is None else ENTRY_COST * self.entries.mean() / width
         self.cost = count * value_cost(self.rows, share) + 0.1 * coefficients.nnz + width
@@ -84,18 +90,21 @@ class TileExpansion(Expansion):
         is_exact = self.precision is Precision.DOUBLE and self.function.name == "rbf"
         return is_exact or self.precision is Precision.SINGLE
 
-    def _pass(self, first: int) -> tuple[Rows, Any, Any, Any, Any]:
-        """The left side of `tiles.add_products`, for a run of the vectors."""
+    def _pass(self, first: int) -> _Pass:
         part = self.coefficients
         if self.step < part.shape[1]:
             part = part[:, first : first + self.step]
         rows, ids, picks = self.rows, np.arange(first, first + part.shape[1]), part.indices
         if self.entries is not None:
             order = np.argsort(-self.entries[ids], kind="stable")
-            rows = thin_rows(rows, ids[order], self.entries[ids[order]])
-            picks = np.argsort(order)[picks]
+            ids, picks = ids[order], np.argsort(order)[picks]
+            rows = thin_rows(rows, ids, self.entries[ids])
         terms = part.indptr.astype(np.int64), picks.astype(np.int64)
-        return rows, ids, *terms, part.data.astype(self.precision.dtype)
+        return _Pass(rows, ids, *terms, part.data.astype(self.precision.dtype))
+
+    def is_quick_alone(self, matrix: Any) -> bool:
+        """Whether this is one row, and `one_row.py` can take it."""
+        return matrix.shape[0] == 1 and not (len(self.rows.indptr) or len(self.rows.units))
 
     def in_precision(self, precision: Precision) -> "TileExpansion":
         model = self.function, self.vectors, self.coefficients, self.intercepts
@@ -113,17 +122,31 @@ class TileExpansion(Expansion):
     def evaluate(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         """The values, and the squared lengths of the scaled rows."""
         function, count = self.function, matrix.shape[0]
-        rows = scaled_rows(function, in_form_of(self.vectors, matrix), self.centre, self.precision)
+        rows = scaled_rows(self.scaling, in_form_of(self.vectors, matrix), self.precision)
         right = rows, np.arange(count), new_scratch(rows, self.step)
         out = self.intercepts[:, None].repeat(count, axis=1)
         for terms in self.passes:
             tiles.add_products(function.formula, *terms, *right, out)
         return out, rows.squares
 
+    @cached_property
+    def _panels(self) -> Panels:
+        return lay_panels(self.function.formula, self.scaling, self.rows, self.passes)
+
+    def _evaluate_one(self, matrix: Any) -> np.ndarray | None:
+        """None if the row overflows."""
+        row, panels = np.ascontiguousarray(in_form_of(self.vectors, matrix)), self._panels
+        out, dtype = self.intercepts[:, None].copy(), panels.values.dtype
+        buffers = np.empty(padded(row.size), dtype), np.empty(len(panels.offsets), dtype)
+        is_safe = add_row_products(panels, data_address(row), row.itemsize, *buffers, out)
+        return out if is_safe else None
+
     def __call__(self, matrix: Any) -> np.ndarray:
+        if self.is_quick_alone(matrix) and (out := self._evaluate_one(matrix)) is not None:
+            return out
         out, squares = self.evaluate(matrix)
         if self.precision is not Precision.DOUBLE:
-            overflowed = ~(np.isfinite(out).all(axis=0) & (squares < 1e30))
+            overflowed = ~(np.isfinite(out).all(axis=0) & (squares < LONGEST_SQUARE))
             if len(far := overflowed.nonzero()[0]):
                 out[:, far] = self.in_precision(Precision.DOUBLE)(matrix[far])
         return out
@@ -147,6 +170,8 @@ class _Screen(Expansion):
         self.doubts = SIGN_SAFETY * rough.output_errors[:, None]
 
     def __call__(self, matrix: Any) -> np.ndarray:
+        if self.exact.is_quick_alone(matrix):
+            return self.exact(matrix)
         out, squares = self.rough.evaluate(matrix)
         sizes = np.abs(out)
         with np.errstate(invalid="ignore"):

@@ -50,11 +50,12 @@ class KernelFunction(Stored):
             return 1.0
         return math.sqrt(self.gamma * (2 / math.log(2) if self.name == "rbf" else 1))
 
-    def offsets(self, squares: np.ndarray) -> np.ndarray:
-        """What each scaled row adds to its dot products, given its squared length."""
+    @property
+    def offset_terms(self) -> tuple[float, float]:
+        """What a scaled row adds to its dot products: a multiple of its square, or a constant."""
         if self.name == "rbf":
-            return -0.5 * squares
-        return np.full(len(squares), 0.0 if self.name == "linear" else self.coef0 / 2)
+            return -0.5, 0.0
+        return 0.0, 0.0 if self.name == "linear" else self.coef0 / 2
 
     def error_sizes(self, squares: np.ndarray, terms: float, precision: Precision) -> np.ndarray:
         """K(s, t) is off by about sizes[s] * sizes[t], for scaled rows of so many terms."""

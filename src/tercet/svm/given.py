@@ -9,8 +9,9 @@ from scipy import sparse
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.structs import Struct, aligned_zeros
+from tercet.svm.crew import Crew
 from tercet.svm.function import Precision
-from tercet.svm.gram import Crew, Gram, TileGram
+from tercet.svm.gram import AIM, Gram, TileGram
 from tercet.svm.panels import LANES, id_at
 
 VALUES_PER_CALL = 1 << 22
@@ -45,7 +46,7 @@ class _Matrix(Struct):
 def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
     for s in range(len(ids)):
         row = matrix.values[matrix.rows[ids[s]]]
-        ahead = matrix.values[matrix.rows[ids[min(s + 2, len(ids) - 1)]]]
+        ahead = matrix.values[matrix.rows[ids[simd.minimum(s + 2, len(ids) - 1)]]]
         for t in range(len(ids)):
             simd.prefetch(ahead, columns[t])
             block[s, t] = row[columns[t]]
@@ -98,7 +99,7 @@ class MatrixGram(Gram):
 
 
 class StoredGram(MatrixGram):
-    """All of a built-in kernel's matrix, for when many problems would compute the same values.
+    """All of a built-in kernel's matrix, for when the same values would be computed many times.
 
     It is laid out in the given order of the rows, in which each problem should find long runs.
     """
@@ -112,6 +113,11 @@ class StoredGram(MatrixGram):
             source.in_precision(Precision.SINGLE, crew.team.size)
         places = np.argsort(order)
         self.matrix = _Matrix(values, places, places)
+
+    @property
+    def aim(self) -> float:
+        """Further steps are cheap here, and values in a finer precision are dear."""
+        return AIM[Precision.DOUBLE if self.precision is Precision.DOUBLE else Precision.PACKED]
 
     def precise(self) -> Gram:
         return self if self.precision is Precision.DOUBLE else self.source.precise()

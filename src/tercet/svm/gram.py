@@ -7,69 +7,27 @@ it from a cache, and memory stays linear in the rows.
 
 import math
 import threading
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import kernel
-from tercet.runtime.team import Team
-from tercet.runtime.threads import check_cancelled
 from tercet.svm import tiles
+from tercet.svm.crew import UNCHECKED_WORK, Crew
 from tercet.svm.function import KernelFunction, Precision, summed_error
-from tercet.svm.panels import LANES, QUAD, SPARE, Rows, Scratch
-from tercet.svm.rows import (
+from tercet.svm.panels import QUAD, SPARE, Rows, Scratch
+from tercet.svm.scaling import can_pack, new_scaling, scaled_rows
+from tercet.svm.sizing import (
     LARGEST_BLOCK,
-    can_pack,
     new_scratch,
-    scaled_rows,
     sources_per_pass,
     terms_per_row,
     value_cost,
 )
 
-# In nanoseconds: the least work that is worth waking threads for, and the most between two checks.
-SHARED_WORK, UNCHECKED_WORK = 150e3, 40e6
 TERMS = np.arange(LARGEST_BLOCK)
-
-
-class Crew:
-    """The threads that work on one problem at a time, their buffers, and when they must stop."""
-
-    def __init__(self, team: Team, deadline: float | None) -> None:
-        self.team, self.deadline = team, deadline
-        self.buffers: dict[tuple[Gram, int], Any] = {}  # by matrix and member
-
-    def check(self) -> None:
-        check_cancelled()
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            raise TimeoutError("The support vector machine was not trained by its deadline")
-
-    def run(self, job: Callable[[int, int], Any], work: float) -> None:
-        """job(member, members) on each member, or on this thread alone if the work is slight."""
-        self.check()
-        if work < SHARED_WORK or self.team.size == 1:
-            job(0, 1)
-        else:
-            self.team.run(job, self.team.size)
-
-    def run_ranges(self, job: Callable[[int, int, int], Any], length: int, cost: float) -> None:
-        """job(member, start, stop) over range(length), in whole panels. `cost` is per item."""
-        if length * cost < SHARED_WORK:
-            job(0, 0, length)
-            return
-        step = LANES * self.team.size * int(1 + UNCHECKED_WORK / (LANES * cost))
-        for first in range(0, length, step):
-            last = min(first + step, length)
-
-            def part(member: int, members: int, first: int = first, last: int = last) -> None:
-                share = LANES * -((first - last) // (LANES * members))
-                if (start := first + member * share) < last:
-                    job(member, start, min(start + share, last))
-
-            self.run(part, (last - first) * cost)
+AIM = {Precision.PACKED: 0.4, Precision.SINGLE: 0.8, Precision.DOUBLE: 0.95}
 
 
 class Gram:
@@ -80,6 +38,11 @@ class Gram:
     members = 128, 512  # the least and the most in a usual working set
     sizes: np.ndarray
     cost: float  # roughly, nanoseconds per value
+
+    @property
+    def aim(self) -> float:
+        """The share of tol to aim at: what is left over covers rounding errors."""
+        return AIM[self.precision]
 
     def precise(self) -> "Gram":
         """The same matrix in float64."""
@@ -129,7 +92,7 @@ class TileGram(Gram):
     ) -> None:
         self.function, self.matrix, self.centre = function, matrix, centre
         self.precision, self.is_indefinite = precision, function.name == "sigmoid"
-        self.rows = scaled_rows(function, matrix, centre, precision, n_jobs)
+        self.rows = scaled_rows(new_scaling(function, centre), matrix, precision, n_jobs)
         self.cost = value_cost(self.rows)
         if len(self.rows.indptr) and function.name != "linear":
             self.members = 512, 512  # sparse panels are slow to pack, so each should serve many

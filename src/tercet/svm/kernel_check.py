@@ -11,10 +11,10 @@ from tercet.data.containers import open_input
 from tercet.data.dataset import ingest
 from tercet.runtime.blas import serial_blas
 from tercet.runtime.threads import thread_count
+from tercet.svm.embedding import KERNEL_RULES, Embedding
 from tercet.svm.expansion import TileExpansion
 from tercet.svm.function import Precision
 from tercet.svm.given import call_kernel
-from tercet.svm.training import KERNEL_RULES, Embedding
 
 RULES = {
     **rules.COMMON_RULES,

@@ -10,6 +10,7 @@ where x is the row in the design matrix, or its line of a precomputed kernel.
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from tercet.data.stored import require, require_array, require_indices
 from tercet.data.table import Table
 from tercet.linear.scores import map_scores
 from tercet.runtime.threads import parallel_ranges, thread_count
+from tercet.svm.embedding import KERNEL_RULES, Embedding, kernel_values
 from tercet.svm.expansion import (
     Expansion,
     GivenExpansion,
@@ -34,7 +36,7 @@ from tercet.svm.expansion import (
 from tercet.svm.function import KernelFunction
 from tercet.svm.panels import LANES
 from tercet.svm.solver import Problem, Settings, Solution
-from tercet.svm.training import KERNEL_RULES, Embedding, Training, kernel_values
+from tercet.svm.training import Training
 
 OUTSIDE, ON, INSIDE = "outside", "on", "inside"
 # Prediction is cut into tasks of about this many nanoseconds, and this many cells at most.
@@ -42,7 +44,25 @@ LEAST_TASK, LARGEST_TASK, CELLS_PER_TASK = 200e3, 10e6, 1 << 18
 LOPSIDED = 1e3  # a column with this many times the typical spread is named in warnings
 
 
-class KernelMachine(Estimator):
+# A dataclass writes the `__init__` that scikit-learn reads, so both estimators share one list.
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Options:
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: Any = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    standardize: bool = False
+    categorical_features: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+
+class KernelMachine(Estimator, _Options):
     _rules = {
         **KERNEL_RULES,
         "C": rules.number(0, ends="(]"),
@@ -51,19 +71,6 @@ class KernelMachine(Estimator):
         "cache_size": rules.POSITIVE,
         "max_iter": rules.integer(-1),
     }
-
-    C: float
-    kernel: Any
-    degree: int
-    gamma: Any
-    coef0: float
-    tol: float
-    shrinking: bool
-    cache_size: float
-    max_iter: int
-    standardize: bool
-    n_jobs: int | None
-    verbose: bool
 
     design_: Design | None  # None with a precomputed kernel
     kernel_: KernelFunction
@@ -108,7 +115,7 @@ class KernelMachine(Estimator):
             at_bound[problem.rows[(solution.beta == bound) & (bound != 0)]] = True
         self.at_bound_ = at_bound[support]
         self.intercept_ = np.array([solution.intercept for solution in solutions])
-        self.duality_gaps_ = np.array([max(0, solution.duality_gap) for solution in solutions])
+        self.duality_gaps_ = np.array([max(0.0, solution.duality_gap) for solution in solutions])
         self.squared_norms_ = np.array([solution.squared_norm for solution in solutions])
         self.steps_ = np.array([solution.steps for solution in solutions], np.int64)
         self.fit_status_ = int(any(solution.kkt_gap > self.tol for solution in solutions))

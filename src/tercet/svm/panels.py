@@ -12,6 +12,7 @@ LANES = 16
 GROUP = 6  # left rows whose sums fit in the registers together
 QUAD = 4  # the side of a transposed square; dense rows are padded to a multiple of it
 SPARE = 8  # rows past a tile's end, which its last group of rows may write
+NO_OFFSETS, NO_INDICES = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
 class Rows(Struct):

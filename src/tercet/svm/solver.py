@@ -18,17 +18,16 @@ from typing import Any
 import numpy as np
 
 from tercet.svm import smo
+from tercet.svm.crew import Crew
 from tercet.svm.dual import choose_members, new_dual, start_over, summarise
 from tercet.svm.function import Precision
-from tercet.svm.gram import Crew, Gram
+from tercet.svm.gram import Gram
 from tercet.svm.newton import Face, new_face, newton_steps
 from tercet.svm.panels import LANES
-from tercet.svm.rows import LARGEST_BLOCK
+from tercet.svm.sizing import LARGEST_BLOCK
 
-# The share of tol to aim at: what is left over covers rounding errors.
-AIM = {Precision.PACKED: 0.4, Precision.SINGLE: 0.8, Precision.DOUBLE: 0.95}
 ROUND_GAIN = 0.25  # a round ends when its own gap is this share of the whole gap
-ROUGH_DIGITS = 1e-4  # float32 reduces the first gap by no more than this
+ROUGH_DIGITS = 1e-5  # float32 reduces the first gap by no more than this
 ROUGH_ATTEMPTS, SMALL_GAP = 3, 30  # how often, and within how many tol, float32 may try again
 # SMO steps per member after which a round counts as stalled, in float32 and in float64.
 PATIENCE = {np.float32: 30, np.float64: 4}
@@ -105,7 +104,9 @@ class Solver:
     def solve(self, problem: Problem) -> Solution:
         tol, gram, count = self.settings.tol, self.gram, len(problem.rows)
         self._begin(problem, np.zeros(count), problem.target)
-        solution = self._improve(gram, problem, AIM[gram.precision] * tol)
+        is_rough = gram.precision is not Precision.DOUBLE
+        reach = ROUGH_DIGITS * float(np.ptp(problem.target)) if is_rough else 0.0
+        solution = self._improve(gram, problem, max(gram.aim * tol, reach))
         noise = gram.noise(problem.rows, solution.beta)
         for attempt in itertools.count():
             while self._refresh_doubtful(problem, solution, noise):
@@ -117,7 +118,7 @@ class Solver:
             # What is left is a small change, whose rounding errors are as small.
             is_small = attempt < ROUGH_ATTEMPTS and solution.kkt_gap < SMALL_GAP * tol
             before, gram = solution.beta, gram if is_small else gram.precise()
-            solution = self._improve(gram, problem, AIM[gram.precision] * tol)
+            solution = self._improve(gram, problem, gram.aim * tol)
             if gram.precision is not Precision.DOUBLE:
                 noise += gram.noise(problem.rows, solution.beta - before)
         return solution
@@ -183,8 +184,6 @@ class Solver:
     def _improve(self, gram: Gram, problem: Problem, tol: float) -> Solution:
         """Runs rounds until the gap is within `tol`, the steps run out, or float32 stalls."""
         dual, count = self.dual, len(problem.rows)
-        if gram.precision is not Precision.DOUBLE:
-            tol = max(tol, ROUGH_DIGITS * float(np.ptp(problem.target)))
         set_aside: list[tuple[int, np.ndarray]] = []  # the active count and beta before each shrink
         active, size, spent, spread, stopped = count, 0, 0, 1, False
         while True:

@@ -1,5 +1,7 @@
 """The kernel support vector classifier."""
 
+import itertools
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -33,6 +35,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVC(KernelMachine, Classifier):
     """A support vector classifier with a kernel. Several classes are told apart pair by pair.
 
@@ -45,53 +48,18 @@ class SVC(KernelMachine, Classifier):
     - `duality_gap_`, `margin_` and `margin_status_` describe the solution.
     """
 
+    probability: bool = False
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+
     _rules = {
         **KernelMachine._rules,
         "probability": rules.FLAG,
         "decision_function_shape": rules.one_of("ovr", "ovo"),
         "break_ties": rules.FLAG,
     }
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: Any = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        standardize: bool = False,
-        categorical_features: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.standardize = standardize
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -110,7 +78,7 @@ class SVC(KernelMachine, Classifier):
             self._describe(data)
         self.class_weight_ = factors[factors > 0]
         embedding = self._embed(data)
-        members = [np.flatnonzero(data.y == label) for label in range(data.n_classes)]
+        members = [(data.y == label).nonzero()[0] for label in range(data.n_classes)]
         pairs, bounds = class_pairs(data.n_classes), self.C * data.row_weights()
         folds = assign_folds(data, FOLDS, self._seed()) if self.probability else None
 
@@ -131,8 +99,10 @@ class SVC(KernelMachine, Classifier):
 
         sizes = [len(members[i]) + len(members[j]) for i, j in pairs]
         training = self._training(embedding, 0, deadline)
-        if len(pairs) > 1 or self.probability:
-            training.share_values(np.concatenate(members), float(np.mean(sizes)))
+        if training.has_dear_values:
+            i, j = pairs[np.argsort(sizes, kind="stable")[len(sizes) // 2]]
+            typical, order = pair_problem(members[i], members[j], bounds), np.concatenate(members)
+            training.store_values(order, typical, is_shared=len(pairs) > 1 or self.probability)
         fitted = training.run(fit_pair, sizes, "SVC")
         problems, solutions, sigmoids = zip(*fitted, strict=True)
         self.sigmoids_ = None if folds is None else np.array(sigmoids)
@@ -243,7 +213,7 @@ class SVC(KernelMachine, Classifier):
 
 def _gather(members: list[np.ndarray], solutions: Any) -> tuple[np.ndarray, np.ndarray]:
     """The support vectors, class by class, and their coefficients in LIBSVM's layout."""
-    starts = np.cumsum([0, *map(len, members)])
+    starts = list(itertools.accumulate(map(len, members), initial=0))
     coefficients = np.zeros((len(members) - 1, starts[-1]))
     for (i, j), solution in zip(class_pairs(len(members)), solutions, strict=True):
         coefficients[j - 1, starts[i] : starts[i + 1]] = solution.beta[: len(members[i])]

@@ -1,6 +1,6 @@
 """Support vector regression with a kernel."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tercet.svm.machine import KernelMachine
 from tercet.svm.solver import NotSeparableError, Problem
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVR(KernelMachine, Regressor):
     """A support vector regressor: errors within `epsilon` are free, and larger ones cost C each.
 
@@ -24,46 +25,14 @@ class SVR(KernelMachine, Regressor):
     - `duality_gap_`, `margin_` and `margin_status_` describe the solution.
     """
 
-    _rules = {**KernelMachine._rules, "epsilon": rules.NOT_NEGATIVE, "scale_target": rules.FLAG}
+    epsilon: float = 0.1
+    scale_target: bool = False
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: Any = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        standardize: bool = False,
-        scale_target: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.standardize = standardize
-        self.scale_target = scale_target
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _rules = {**KernelMachine._rules, "epsilon": rules.NOT_NEGATIVE, "scale_target": rules.FLAG}
 
     def _fit(self, data: Dataset, deadline: float | None = None) -> None:
         weights = data.row_weights()
-        centre, unit = np.average(data.y, weights=weights), 1.0
+        centre, unit = (data.y * weights).sum() / data.total_weight, 1.0
         if self.scale_target and np.ptp(data.y):
             unit = np.sqrt(np.average((data.y - centre) ** 2, weights=weights))
         # The intercept takes up any shift, and centred targets leave more digits for the residuals.
@@ -71,6 +40,8 @@ class SVR(KernelMachine, Regressor):
         embedding = self._embed(replace(data, y=target))
         problem = Problem(np.arange(data.n_rows), target, -bounds, bounds)
         training = self._training(embedding, self.epsilon, deadline)
+        if training.has_dear_values:
+            training.store_values(problem.rows, problem, is_shared=False)
         try:
             [solution] = training.run(lambda solver, _: solver.solve(problem), [len(target)], "SVR")
         except NotSeparableError:
@@ -78,7 +49,7 @@ class SVR(KernelMachine, Regressor):
                 "No function of this kernel was found that comes within epsilon of every target: "
                 "use a finite C or a larger epsilon"
             ) from None
-        support = np.flatnonzero(solution.beta)
+        support = solution.beta.nonzero()[0]
         self._keep(embedding, [problem], [solution], support, solution.beta[None, support])
         self.dual_coef_ = self.dual_coef_ * unit
         self.intercept_ = self.intercept_ * unit + centre

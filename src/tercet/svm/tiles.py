@@ -1,7 +1,7 @@
 """Kernel values, a tile at a time: any number of left rows against LANES right rows.
 
 The right rows are transposed into a panel, so that a dot product is one multiply-add per feature
-for all of them, and the left rows are read in place. Rows arrive scaled (see `rows.py`), so with
+for all of them, and the left rows are read in place. Rows arrive scaled (see `scaling.py`), so with
 p = a . b + offset[a] + offset[b] the kernels are p, p^degree, 2^p and tanh(p).
 
 The arrays' dtype, float32 or float64, is the precision of the work. Packed rows hold two 16-bit
@@ -150,7 +150,7 @@ def _tanh(x: Any) -> Any:
 
 
 @helper
-def _apply(formula: Formula, tile: np.ndarray, start: int, stop: int) -> None:
+def apply_formula(formula: Formula, tile: np.ndarray, start: int, stop: int) -> None:
     """Turns p into kernel values."""
     if formula.kind == RBF:
         for at in range(start * LANES, stop * LANES, RUN):
@@ -194,7 +194,7 @@ def _fill_tile(
             _packed_dots(left, left_ids, strip, stop, scratch)
         else:
             _dense_dots(left, left_ids, strip, stop, scratch)
-        _apply(formula, scratch.tile, strip, stop)
+        apply_formula(formula, scratch.tile, strip, stop)
     if is_sparse:
         clear_slots(right, right_ids, start, scratch.slots)
 
@@ -221,8 +221,24 @@ def fill_block(
 
 
 @inline
-def _term(tile: np.ndarray, picks: np.ndarray, weights: np.ndarray, term: int, total: Any) -> Any:
-    return simd.multiply_add(weights[term], simd.load(tile, picks[term] * LANES, LANES), total)
+def add_terms(
+    tile: Any, stride: int, picks: Any, weights: Any, first: int, end: int, zero: Any, total: Any
+) -> Any:
+    """`total`, plus these terms: each is a weight times the tile's values from pick * stride on.
+
+    Terms are added in fours, and the fours in float64, because long sums cancel heavily.
+    """
+    rest = end - ((end - first) & 3)
+    for four in range(first, rest, 4):
+        part = zero
+        for t in range(4):
+            values = simd.load(tile, picks[four + t] * stride, zero)
+            part = simd.multiply_add(weights[four + t], values, part)
+        total += simd.convert(part, np.float64)
+    part = zero
+    for t in range(rest, end):
+        part = simd.multiply_add(weights[t], simd.load(tile, picks[t] * stride, zero), part)
+    return total + simd.convert(part, np.float64)
 
 
 @kernel
@@ -245,16 +261,7 @@ def add_products(
         _fill_tile(formula, left, left_ids, 0, right, right_ids, start, scratch)
         count = len(right_ids) - start
         for output in range(len(out)):
-            term, end = starts[output], starts[output + 1]
+            first, end = starts[output], starts[output + 1]
             total = simd.load_first(out, (output, start), LANES, count)
-            # Terms are added in fours, and the fours in float64: long sums cancel heavily.
-            while term + 4 <= end:
-                part = _term(tile, picks, weights, term, zero)
-                for other in range(1, 4):
-                    part = _term(tile, picks, weights, term + other, part)
-                total += simd.convert(part, np.float64)
-                term += 4
-            part = zero
-            for other in range(term, end):
-                part = _term(tile, picks, weights, other, part)
-            simd.store_first(out, (output, start), total + simd.convert(part, np.float64), count)
+            total = add_terms(tile, LANES, picks, weights, first, end, zero, total)
+            simd.store_first(out, (output, start), total, count)
