@@ -16,6 +16,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+import polars as pl
 import shap
 import xgboost
 from scipy import sparse
@@ -91,16 +92,18 @@ def importances(task):
 
 
 def dependence(task):
-    """Each row's curve as well as their mean, which is what Tercet gives."""
+    """Each row's curve and their mean, as Tercet gives. scikit-learn needs an array or pandas."""
+    X = task.X.to_numpy() if isinstance(task.X, pl.DataFrame) else dense(task.X)
     options = {"n_points": N_POINTS, "max_rows": None, "n_jobs": task.threads}
     jobs = {OURS: functools.partial(tercet.partial_dependence, task.ours, task.X, 0, **options)}
     for who, peer in task.peers.items():
         jobs[who] = functools.partial(
             inspection.partial_dependence,
             peer,
-            dense(task.X),
+            X,
             [0],
             grid_resolution=N_POINTS,
+            percentiles=(0, 1),  # most of a sparse column is 0
             kind="both",
         )
     return {who: Contestant(job) for who, job in jobs.items()}

@@ -274,6 +274,7 @@ def test_mistakes_are_named():
 def test_stand_ins_have_a_gap_in_a_column_that_was_left_out():
     X, y = mixed_table(2)
     data = without_columns(ingest(X, y, classify=True), [0])
-    members = [("tree", tercet.DecisionTreeClassifier()), ("svm", tercet.SVC(probability=True))]
+    machine = tercet.SVC(probability=True, standardize=True)
+    members = [("tree", tercet.DecisionTreeClassifier()), ("svm", machine)]
     model = tercet.VotingClassifier(members, voting="soft").fit_dataset(data)
     assert_allclose(explain(model, X[:2]).values[:, 0], 0, atol=1e-9)

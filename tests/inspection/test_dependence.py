@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tercet
 from tercet import partial_dependence
@@ -65,3 +67,15 @@ def test_weights_count_as_repeated_rows(vote):
 def test_mistakes_are_named(vote, column, options, message):
     with pytest.raises(ValueError, match=message):
         partial_dependence(vote, X, column, **options)
+
+
+@pytest.mark.parametrize("convert", [np.array, np.float32, sparse.csr_array])
+def test_the_rows_stay_as_they_are_even_if_the_model_writes_to_its_input(convert):
+    X = np.random.default_rng(0).integers(1, 9, (50, 3)) / 2
+    scaler = StandardScaler(with_mean=False, copy=False)
+    model = make_pipeline(scaler, tercet.Ridge()).fit(X.copy(), X[:, 1])
+    given, grid = convert(X), [0.1, 1, 2]
+    curve = partial_dependence(model, given, 0, grid=grid, n_jobs=1)
+    expected = [model.predict(np.c_[np.full(50, point), X[:, 1:]]).mean() for point in grid]
+    assert_allclose(curve.average, expected)
+    assert not (given != convert(X)).sum()

@@ -16,15 +16,8 @@ from tercet.data.schema import Column, Schema, date_part
 from tercet.data.table import Table
 from tercet.data.targets import read_weights
 from tercet.inspection.answers import answers, plainest_scale, shown_outputs, squeezed
-from tercet.inspection.rows import (
-    MadeRows,
-    check_common,
-    decoded,
-    first_features,
-    generator,
-    rows_for,
-    some_of,
-)
+from tercet.inspection.made_rows import MadeRows, decoded
+from tercet.inspection.rows import check_common, first_features, generator, rows_for, some_of
 from tercet.inspection.text import listing, short
 from tercet.runtime.threads import check_cancelled, parallel_map, thread_count
 
@@ -85,7 +78,8 @@ def partial_dependence(
     points = _usual_points(present, kind, n_points) if grid is None else _encoded(described, grid)
 
     chosen, scale = some_of(rows.n_rows, max_rows, random), plainest_scale(model)
-    (mix, outputs), sample = shown_outputs(model, scale), rows.take(chosen)
+    mix, outputs = shown_outputs(model, scale)
+    sample = rows if len(chosen) == rows.n_rows else rows.take(chosen)
 
     def answer(points: np.ndarray) -> list[np.ndarray]:
         tables = _with_each_value(sample, first, points)
@@ -104,13 +98,17 @@ def _with_each_value(table: Table, first: int, points: np.ndarray) -> Iterator[T
 
     The tables share one copy of the rows, so each is valid only until the next.
     """
-    parts, places = table.schema.source_of(first).parts, slice(None)
+    parts = table.schema.source_of(first).parts
+    places: slice | np.ndarray = slice(None)
     if table.is_sparse:
         full = sparse.csr_array(np.ones((table.n_rows, 1)))
         values = sparse.hstack([table.values[:, :first], full, table.values[:, first + 1 :]], "csr")
         cells, places = values.data[:, None], np.flatnonzero(values.indices == first)
     else:
-        values = np.array(table.matrix())
+        is_single = getattr(table.values, "dtype", None) == np.float32
+        with np.errstate(over="ignore"):
+            fits_single = is_single and (points.astype(np.float32) == points).all()
+        values = table.matrix(np.float32 if fits_single else np.float64).copy()
         cells = values[:, first : first + (len(parts) or 1)]
     for point in points:
         check_cancelled()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tercet.data.table import Table
-from tercet.inspection.rows import decoded, first_features
+from tercet.inspection.made_rows import decoded
+from tercet.inspection.rows import first_features
 from tercet.inspection.text import listing, short
 
 CELLS_PER_PART = 1 << 24

@@ -31,7 +31,7 @@ class LinearShapley:
             mean = typical_outputs(design)
         else:
             sums = (block.sum(axis=0, dtype=np.float64) for block in design.blocks(background, 1))
-            mean = sum(sums) / background.n_rows
+            mean = sum(sums, np.zeros(design.n_outputs)) / background.n_rows
         self.columns = np.arange(design.schema.n_columns)
         self._design, self._coef, self._mean = design, coef, mean
 
@@ -48,14 +48,18 @@ class LinearShapley:
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
-        design, out = self._design, np.empty((table.n_rows, len(self.columns), self._coef.shape[1]))
-
-        def fill(start: int, stop: int) -> None:
-            self._fill(design.transform(_run_of(table, start, stop), 1), out[start:stop])
-
-        cells_per_row = max(out[0].size, 0 if design.is_wide else design.n_outputs)
-        parallel_ranges(fill, table.n_rows, 1 + CELLS_PER_TASK // cells_per_row, n_jobs)
+        out, done = np.empty((table.n_rows, len(self.columns), self._coef.shape[1])), 0
+        for block in self._design.blocks(table, n_jobs):
+            self._fill_block(block, out[done : done + block.shape[0]], n_jobs)
+            done += block.shape[0]
         return out, self._mean.dot(self._coef)
+
+    def _fill_block(self, block: Any, out: np.ndarray, n_jobs: int | None) -> None:
+        def fill(start: int, stop: int) -> None:
+            self._fill(block if stop - start == len(out) else block[start:stop], out[start:stop])
+
+        cells_per_row = max(out[0].size, block.size // len(out))
+        parallel_ranges(fill, len(out), 1 + CELLS_PER_TASK // cells_per_row, n_jobs)
 
     def _fill(self, matrix: Any, out: np.ndarray) -> None:
         is_dense = isinstance(matrix, np.ndarray)
@@ -69,17 +73,3 @@ class LinearShapley:
         else:
             parts = (matrix @ self._spread).toarray()
             np.subtract(parts, self._mean @ self._spread, out.reshape(parts.shape))
-
-
-def _run_of(table: Table, start: int, stop: int) -> Table:
-    """Consecutive rows, of an array without a copy."""
-    if stop - start == table.n_rows:
-        return table
-    is_array = table.rows is None and not isinstance(table.values, list)
-    run = (
-        Table(table.schema, table.values[start:stop])
-        if is_array
-        else Table.take(table, np.arange(start, stop))
-    )
-    run.is_complete = table.is_complete
-    return run

@@ -11,12 +11,12 @@ from tercet.core.metrics import METRIC, Metric, get_metric
 from tercet.core.rules import NONE, integer
 from tercet.data.dataset import Dataset
 from tercet.data.schema import column_positions
-from tercet.data.targets import read_labels, read_numbers, read_weights
-from tercet.ensemble.columns import with_shuffled
-from tercet.ensemble.members import Rows, is_ours, member_values
+from tercet.ensemble.columns import gathered, with_shuffled
+from tercet.ensemble.members import Rows, dataset_rows, is_ours, member_values
 from tercet.ensemble.meta_features import class_scores
 from tercet.inspection.answers import PROBABILITY, answers, classes_of, votes
-from tercet.inspection.rows import MadeRows, check_common, gathered, generator, rows_for, some_of
+from tercet.inspection.made_rows import MadeRows
+from tercet.inspection.rows import check_common, generator, rows_for, some_of, with_target
 from tercet.inspection.text import listing
 from tercet.runtime.threads import parallel_map
 
@@ -80,14 +80,14 @@ def importances(
     check_common(n_jobs, random_state)
     random = generator(random_state)
     (given,) = rows_for(model, X)
-    schema = given.schema
+    schema, classes = given.schema, classes_of(model)
     chosen = (
         np.arange(schema.n_columns)
         if columns is None
         else np.array(column_positions(columns, schema.names, schema.n_columns, "columns"), int)
     )
-    data = _scored_rows(given, y, sample_weight, classes_of(model), max_rows, random)
-    rows, measure = gathered(data.table), _metric_for(model, metric)
+    data = _scored_rows(with_target(given, y, sample_weight, classes), classes, max_rows, random)
+    rows, measure = gathered(dataset_rows(data)), _metric_for(model, metric)
 
     def score(rows: Rows) -> float:
         return measure(data.y, _predictions(model, rows, measure, data.y), data.weights)
@@ -102,10 +102,8 @@ def importances(
         is_ready = shuffled.source is not None
         return score(shuffled if is_ready else MadeRows(shuffled, given.source)) - unshuffled
 
-    tells, repeats = (
-        np.isin(chosen, _telling_columns(model, rows)),
-        np.zeros((len(chosen), n_repeats)),
-    )
+    tells = np.isin(chosen, _telling_columns(model, rows))
+    repeats = np.zeros((len(chosen), n_repeats))
     changes = parallel_map(change, ((j, order) for j in chosen[tells] for order in orders), n_jobs)
     repeats[tells] += np.reshape(changes, (-1, n_repeats)) * (-1 if measure.higher_is_better else 1)
     names = tuple(schema.names[j] for j in chosen)
@@ -113,24 +111,10 @@ def importances(
 
 
 def _scored_rows(
-    rows: Rows,
-    y: Any,
-    sample_weight: Any,
-    classes: np.ndarray | None,
-    max_rows: int | None,
-    random: np.random.Generator,
+    data: Dataset, classes: np.ndarray | None, max_rows: int | None, random: np.random.Generator
 ) -> Dataset:
-    if classes is None:
-        data = Dataset(rows, read_numbers(y, rows.n_rows, "y"))
-    else:
-        labels, codes = read_labels(y, rows.n_rows)
-        data = Dataset(rows, codes, labels)
-    if (weights := read_weights(sample_weight, rows.n_rows)) is not None:
-        data = data.with_weights(weights)
     if max_rows is not None and data.n_rows > max_rows:
         data = data.take(some_of(data.n_rows, max_rows, random))
-    if classes is not None and not set(classes.tolist()) & set(labels.tolist()):
-        raise ValueError(f"y holds none of the model's classes, such as {classes.tolist()[0]!r}")
     known = data.under_classes(classes)
     if known.n_rows < 2:
         raise ValueError("Shuffling a column needs at least two rows")

@@ -14,7 +14,8 @@ from scipy.special import beta
 
 from tercet.data.table import Table
 from tercet.ensemble.members import Rows
-from tercet.inspection.rows import MadeRows, dense_features
+from tercet.inspection.made_rows import MadeRows
+from tercet.inspection.rows import dense_features
 from tercet.runtime.random import scramble
 from tercet.runtime.threads import check_cancelled, parallel_map
 

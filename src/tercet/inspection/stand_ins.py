@@ -20,7 +20,8 @@ from tercet.ensemble.bagging import BaggingClassifier, BaggingRegressor
 from tercet.ensemble.columns import narrowed_schema
 from tercet.ensemble.members import Rows, is_ours
 from tercet.ensemble.named import NamedEnsemble
-from tercet.inspection.rows import MadeRows, features_of, first_features, some_of
+from tercet.inspection.made_rows import MadeRows
+from tercet.inspection.rows import features_of, first_features, some_of
 from tercet.inspection.terms import passed_design
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, Forest
 

@@ -8,6 +8,9 @@ g_j(t) = t·a_j + (1 − t)·b_j, a leaf of value v gives player i
 
 With d players on the path the integrand has degree d − 1, so Gauss-Legendre quadrature on d / 2
 points is exact. Nothing is subtracted on the way down, so depth costs no digits.
+
+Against a background row every share is 0 or 1, unless gaps go both ways. With p players that let
+only the row through and n only the background row, ∫ Π g is then p! n! / (p + n + 1)!.
 """
 
 from typing import Any
@@ -37,6 +40,7 @@ BY_COVER = -1  # in place of a background row
 class Game(Struct):
     trees: Trees
     background: np.ndarray  # rows by slots; without rows, absent players follow the covers
+    is_crisp: bool  # all shares are 0 or 1, and one point holds the whole integral
     n_points: np.ndarray  # per tree
     first_point: np.ndarray  # per tree: where its rule starts in `points` and `weights`
     points: np.ndarray
@@ -51,6 +55,8 @@ class Work(Struct):
     present: np.ndarray  # a, of this edge's player
     absent: np.ndarray  # b
     reach: np.ndarray  # Π b
+    for_row: np.ndarray  # p
+    for_reference: np.ndarray  # n
     product: np.ndarray  # by point: its weight times Π g
     inverse: np.ndarray  # by point: 1 / g
     by_row: np.ndarray  # rows by slots
@@ -61,7 +67,7 @@ class Work(Struct):
 
 
 def new_work(depth: int, n_points: int, n_slots: int, n_sums: int, n_outputs: int) -> Work:
-    left_present, present = aligned_zeros((2, depth + 1, LANES), np.float64)
+    left_present, present, for_row, for_reference = aligned_zeros((4, depth + 1, LANES), np.float64)
     left_absent, absent, reach = np.ones((3, depth + 1))
     product, inverse = aligned_zeros((2, depth + 1, n_points, LANES), np.float64)
     present[0] = inverse[0] = 1
@@ -69,7 +75,7 @@ def new_work(depth: int, n_points: int, n_slots: int, n_sums: int, n_outputs: in
     counts = np.zeros(1, np.int64), np.zeros(n_outputs, np.int64)
     sums = aligned_zeros((n_sums, n_outputs, LANES), np.float64)
     shares = left_present, left_absent, present, absent, reach
-    return Work(*shares, product, inverse, *tiles, *counts, sums)
+    return Work(*shares, for_row, for_reference, product, inverse, *tiles, *counts, sums)
 
 
 @inline
@@ -98,6 +104,23 @@ def _route(game: Game, work: Work, at: int, depth: int, reference: int) -> None:
 
 
 @inline
+def _count_players(work: Work, depth: int, earlier: int, present: Any, absent: float) -> Any:
+    """Updates p and n, and returns ∫ Π g."""
+    change = (
+        (present - absent) * simd.load(work.present, (earlier, 0), LANES) * work.absent[earlier]
+    )
+    p = simd.load(work.for_row, (depth - 1, 0), LANES) + simd.maximum(change, 0.0)
+    n = simd.load(work.for_reference, (depth - 1, 0), LANES) - simd.minimum(change, 0.0)
+    simd.store(work.for_row, (depth, 0), p)
+    simd.store(work.for_reference, (depth, 0), n)
+    joined = simd.select(change > 0, p, n) / (p + n + 1.0)
+    factor = simd.select(change == 0, simd.maximum(present, absent), joined)
+    integral = simd.load(work.product, (depth - 1, 0, 0), LANES) * factor
+    simd.store(work.product, (depth, 0, 0), integral)
+    return integral
+
+
+@inline
 def _cross(game: Game, path: Path, work: Work, tree: int, depth: int) -> bool:
     """Takes this edge into the product. Returns whether any coalition gets that far."""
     present = simd.load(work.left_present, (depth - 1, 0), LANES)
@@ -111,6 +134,8 @@ def _cross(game: Game, path: Path, work: Work, tree: int, depth: int) -> bool:
         return False
     simd.store(work.present, (depth, 0), present)
     work.absent[depth], mass = absent, simd.splat(0.0, LANES)
+    if game.is_crisp:
+        return simd.mask_bits(_count_players(work, depth, earlier, present, absent) > 0) != 0
     for q in range(game.n_points[tree]):
         t = game.points[game.first_point[tree] + q]
         factor = simd.multiply_add(present, t, (1 - t) * absent)
@@ -131,6 +156,17 @@ def _add(trees: Trees, work: Work, tree: int, answer: int, count: int, to: int, 
 
 
 @inline
+def _integral_without(work: Work, edge: int, depth: int, n_points: int) -> Any:
+    integral = simd.splat(0.0, LANES)
+    for q in range(n_points):
+        product = simd.load(work.product, (depth, q, 0), LANES)
+        integral = simd.multiply_add(
+            product, simd.load(work.inverse, (edge, q, 0), LANES), integral
+        )
+    return integral
+
+
+@inline
 def _credit(game: Game, path: Path, work: Work, tree: int, depth: int, answer: int) -> None:
     """Shares a leaf's values among the players on its path."""
     trees, count = game.trees, 0
@@ -140,14 +176,22 @@ def _credit(game: Game, path: Path, work: Work, tree: int, depth: int, answer: i
     if count == 0 or (depth and not _cross(game, path, work, tree, depth)):
         return
     _add(trees, work, tree, answer, count, len(work.sums) - 1, simd.splat(work.reach[depth], LANES))
+    p, n = (
+        simd.load(work.for_row, (depth, 0), LANES),
+        simd.load(work.for_reference, (depth, 0), LANES),
+    )
+    without_row = without_reference = simd.load(work.product, (depth, 0, 0), LANES) * (p + n + 1.0)
+    if game.is_crisp:
+        without_row /= simd.maximum(p, 1.0)
+        without_reference /= simd.maximum(n, 1.0)
     for i in range(path.n_met[depth]):
         player = path.met[i]
-        edge, integral = path.latest[player], simd.splat(0.0, LANES)
-        for q in range(game.n_points[tree]):
-            product = simd.load(work.product, (depth, q, 0), LANES)
-            inverse = simd.load(work.inverse, (edge, q, 0), LANES)
-            integral = simd.multiply_add(product, inverse, integral)
+        edge = path.latest[player]
         change = simd.load(work.present, (edge, 0), LANES) - work.absent[edge]
+        if game.is_crisp:
+            integral = simd.select(change > 0, without_row, without_reference)
+        else:
+            integral = _integral_without(work, edge, depth, game.n_points[tree])
         _add(trees, work, tree, answer, count, player, change * integral)
 
 

@@ -15,7 +15,7 @@ from tercet.inspection.tree_integrals import LANES, Game, Work, add_shapley_valu
 from tercet.inspection.tree_paths import Path, Trees, new_path, survey
 from tercet.inspection.tree_sweeps import POINTS, Sweep, new_sweep, sweep_rows
 from tercet.runtime.threads import check_cancelled, parallel_ranges, usable_cores
-from tercet.trees.forest import Forest
+from tercet.trees.forest import MISSING_BOTH, Forest
 from tercet.trees.forest_arrays import arrays_of
 
 VISITS_PER_CALL = 1 << 17  # of a vector of rows to a node
@@ -68,9 +68,10 @@ class _Solver:
         most_met = np.zeros(forest.n_trees, np.int64)
         self._largest = int(np.diff(forest.tree_start).max(initial=1))
         self._depth = survey(trees, new_path(self._largest // 2, len(self.columns)), most_met)
-        self._game, self._swept_game = (
-            Game(trees, np.empty((0, len(used))), *_rules(most_met, step)) for step in (1, POINTS)
-        )
+        nobody, is_crisp = np.empty((0, len(used))), not forest.has(MISSING_BOTH).any()
+        self._game = Game(trees, nobody, False, *_rules(most_met, 1))
+        self._swept_game = Game(trees, nobody, False, *_rules(most_met, POINTS))
+        self._background_game = Game(trees, nobody, is_crisp, *_rules(most_met * (not is_crisp), 1))
         self._spare_work: list[tuple[Path, Work]] = []
         self._spare_sweeps: list[Sweep] = []
 
@@ -93,7 +94,7 @@ class _Solver:
 
     def against(self, references: np.ndarray, table: Table, n_jobs: int | None) -> np.ndarray:
         """The mean over the `references`, which are rows by `features`."""
-        sums = self._tour(replace(self._game, background=references), table, n_jobs)
+        sums = self._tour(replace(self._background_game, background=references), table, n_jobs)
         sums /= len(references)
         return sums
 

@@ -38,7 +38,8 @@ def new_sweep(n_nodes: int, n_slots: int, n_sums: int, n_outputs: int) -> Sweep:
     product, inverse, mass = aligned_zeros((3, n_nodes, POINTS), np.float64)
     inverse[0] = 1
     sums = aligned_zeros((n_sums, n_outputs, POINTS), np.float64)
-    return Sweep(*np.ones((3, n_nodes)), product, inverse, mass, np.zeros((1, n_slots)), sums)
+    present, absent, reach = np.ones((3, n_nodes))
+    return Sweep(present, absent, reach, product, inverse, mass, np.zeros((1, n_slots)), sums)
 
 
 @inline

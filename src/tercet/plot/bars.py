@@ -15,10 +15,10 @@ from tercet.plot.canvas import (
     GREY,
     INK,
     ORANGE,
-    figure,
     name_rows,
     new_axes,
     plain,
+    readable,
     require_fitted,
     shortened,
 )
@@ -113,7 +113,7 @@ def _waterfall(ax: Axes, base: float, steps: np.ndarray, names: list[str]) -> No
     ax.barh(rows[1:-1], steps, 0.68, levels[:-1], color=np.where(steps > 0, ORANGE, BLUE).tolist())
     ax.vlines(levels, rows[:-1], rows[1:], color=GREY, lw=0.8, zorder=0.9)
     ax.plot(levels[[0, -1]], rows[[0, -1]], "o", color=INK)
-    texts = [figure(base), *(figure(step, 3, "+") for step in steps), figure(levels[-1])]
+    texts = [readable(base), *(readable(step, 3, "+") for step in steps), readable(levels[-1])]
     rights = [base, *np.maximum(levels[:-1], levels[1:]), levels[-1]]
     for height, right, text in zip(rows, rights, texts, strict=True):
         ax.annotate(text, (right, height), (6, 0), textcoords="offset points", va="center", size=9)

@@ -14,6 +14,7 @@ from tercet.data.columns import NUMBER
 from tercet.data.table import Table
 from tercet.data.targets import read_labels, read_numbers
 from tercet.ensemble.members import class_positions
+from tercet.inspection.rows import first_features
 from tercet.linear.linear_svc import LinearSVC
 from tercet.plot.canvas import (
     GREY,
@@ -102,7 +103,7 @@ def _two_features(table: Table, columns: Sequence[Any] | None) -> list[int]:
     chosen = range(schema.n_columns) if columns is None else schema.positions(columns, "columns")
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise ValueError("A boundary is drawn over two different columns: pass columns=(a, b)")
-    features = np.searchsorted(schema.column_of_feature, chosen).tolist()
+    features = first_features(schema)[list(chosen)].tolist()
     for feature in features:
         column = schema.source_of(feature)
         if column.kind != NUMBER or np.isnan(table.feature(feature)).all():

@@ -63,7 +63,7 @@ def shortened(value: Any, width: int = 40) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
 
 
-def figure(value: float | None, digits: int = 4, sign: str = "") -> str:
+def readable(value: float | None, digits: int = 4, sign: str = "") -> str:
     """A number for reading: that many significant digits, or all of its whole part."""
     if value is None or math.isnan(value):
         return "–"

@@ -10,11 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from tercet.boosting.model import BoostedModel
 from tercet.core.metrics import Metric, get_metric
 from tercet.data.dataset import Dataset
-from tercet.data.targets import read_labels, read_numbers, read_weights
 from tercet.ensemble.adaboost.base import AdaBoost
 from tercet.ensemble.members import dataset_rows, input_rows
 from tercet.ensemble.resampled import Resampled
 from tercet.ensemble.sampling import Sampler
+from tercet.inspection.rows import with_target
 from tercet.plot.canvas import (
     BLUE,
     GREY,
@@ -100,16 +100,8 @@ def _history(model: Any) -> tuple[Curves, str]:
 
 
 def _rows(model: Any, X: Any, y: Any, sample_weight: Any) -> Dataset:
-    rows, known = input_rows(model, X), getattr(model, "classes_", None)
-    count = rows.n_rows
-    classes, target = (
-        (None, read_numbers(y, count, "y")) if known is None else read_labels(y, count)
-    )
-    weights = read_weights(sample_weight, count)
-    data = Dataset(rows, target, classes, weights, source=X, source_length=count)
-    if not (data := data.under_classes(known)).n_rows:
-        raise ValueError("The target holds none of the model's classes")
-    return data
+    classes = getattr(model, "classes_", None)
+    return with_target(input_rows(model, X), y, sample_weight, classes).under_classes(classes)
 
 
 def _staged(model: Any, data: Dataset, metric: Metric) -> np.ndarray:

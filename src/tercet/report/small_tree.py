@@ -6,7 +6,7 @@ import numpy as np
 
 from tercet.auto.scoring import HeldOut, cross_predict
 from tercet.ensemble.splits import groups_of
-from tercet.plot.canvas import BLUE, GREY, figure
+from tercet.plot.canvas import BLUE, GREY, readable
 from tercet.plot.trees import readable_depth
 from tercet.report.comparison import plainest_metric
 from tercet.report.run import Run
@@ -81,7 +81,7 @@ def _node(run: Run, outline: Outline, branch: Branch) -> Node:
     is_cut = branch.is_end and not outline.is_leaf(branch.node)
     asked = _condition(run, outline, branch)
     if outline.classes is None:
-        return Node(asked, figure(value[0]), BLUE, None, share, is_cut)
+        return Node(asked, readable(value[0]), BLUE, None, share, is_cut)
     name = run.spelt(outline.classes.tolist()[value.argmax()])
     colour = run.colours.get(run.class_names.index(name), GREY)
     return Node(asked, name, colour, value.max() / value.sum(), share, is_cut)
