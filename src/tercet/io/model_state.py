@@ -7,7 +7,6 @@ Only schemas, which all members of an ensemble share, are listed once and referr
 
 import copy
 import dataclasses
-import functools
 import inspect
 from typing import Any
 
@@ -38,25 +37,18 @@ SPLITTERS = (
 )
 
 
-@functools.cache
-def _parameter_names(cls: Any) -> list[str]:
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
-    return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-
-
 def _is_record(cls: type) -> bool:
     """A dataclass whose fields are its state. An estimator's fields would be its parameters."""
     return dataclasses.is_dataclass(cls) and not issubclass(cls, Estimator)
 
 
-@functools.lru_cache(1024)
 def _may_hold(cls: type, name: str) -> bool:
     """Whether an instance may have this attribute. It must hide nothing that its class does."""
     if _is_record(cls):
         return any(field.name == name for field in dataclasses.fields(cls))
     if name.startswith("_") or (issubclass(cls, Estimator) and not name.endswith("_")):
         return False
-    hidden = inspect.getattr_static(cls, name, None)
+    hidden = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     return not (callable(hidden) or hasattr(hidden, "__get__"))
 
 
@@ -114,7 +106,7 @@ class Encoder:
             holder.random_state = copy.deepcopy(value)
             return holder._seed()  # the seed that the next fit would draw
         if kind.__name__ in SPLITTERS and kind.__module__.startswith("sklearn."):
-            named = {name: getattr(value, name) for name in _parameter_names(kind)}
+            named = {name: getattr(value, name) for name in inspect.signature(kind).parameters}
             return {"splitter": {"class": kind.__name__, **self._named(named, where, depth + 1)}}
         raise ModelFileError(_refusal(value, where))
 
@@ -237,7 +229,7 @@ class Decoder:
     def _object(self, content: dict[str, Any], depth: int) -> Stored:
         cls = _stored_class(content["class"])
         parameters, state = content.get("parameters", {}), content["state"]
-        known = _parameter_names(cls) if parameters and issubclass(cls, Estimator) else []
+        known = cls._get_param_names() if parameters and issubclass(cls, Estimator) else []
         if unknown := [name for name in parameters if name not in known]:
             raise ModelFileError(
                 f"its {cls.__name__} has the parameter {unknown[0]!r:.80}, unknown to this "
