@@ -25,6 +25,8 @@ each_task = pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
 
 
 def cart(criterion, n_classes, library=None, **options):
+    if library and criterion == "absolute_error":  # earlier releases give other weighted trees
+        pytest.importorskip("sklearn", minversion="1.8")
     name = "DecisionTreeClassifier" if n_classes else "DecisionTreeRegressor"
     kind = getattr(library, name) if library else globals()[name]
     return kind(criterion=criterion, random_state=0, **options)

@@ -76,7 +76,9 @@ def test_labels_keep_their_type(labels):
 )
 def test_levels_of_any_type(levels):
     X = pd.DataFrame({"level": pd.Series(levels * 10, dtype=object)})
-    if not isinstance(levels[0], str):
+    if isinstance(levels[0], str):
+        pytest.importorskip("pandas", minversion="3.1")  # earlier releases end text at a NUL
+    else:
         X = X.astype("category")
     model = tercet.DecisionTreeRegressor().fit(X, np.arange(len(X)) % len(levels))
     assert len(set(model.predict(X))) == len(levels)
