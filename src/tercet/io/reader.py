@@ -54,6 +54,7 @@ def typed_columns(cells: Cells, names: list[str], reader: ColumnReader) -> pl.Da
     frame = reader.read(cells, names)
     if cells.is_free_form:
         rows.refuse_repeated_header(cells, frame)
+        rows.note_footnotes(cells)
         if not reader.options.keep_totals:
             totals.refuse_subtotals(cells, frame)
             totals.refuse_summed_ends(cells, frame)

@@ -19,6 +19,7 @@ def table(cells, separator="\t"):
     [
         (["1", "?", "NA", "N/A", "", "#DIV/0!", "2"], [1, None, None, None, None, None, 2]),
         (["1.5", "NaN", "1e3", "-.5"], [1.5, None, 1000, -0.5]),
+        (["10.2024", "11.2024"], [10.2024, 11.2024]),
         (["1,5", "2", "-0,125"], [1.5, 2, -0.125]),
         (["1,234,567", "12,000", "5"], [1234567, 12000, 5]),
         (["1.234,5", "1.000"], [1234.5, 1000]),
@@ -196,7 +197,17 @@ def test_a_late_code_keeps_its_zero(read, cell):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "cell",
-    ["Mar '24", "Mar/2024", "March, 2024", "03/2024", "3/2024", "2024-Mar", "2024M03", "2024年3月"],
+    [
+        "Mar '24",
+        "Mar/2024",
+        "March, 2024",
+        "03/2024",
+        "03.2024",
+        "3/2024",
+        "2024-Mar",
+        "2024M03",
+        "2024年3月",
+    ],
 )
 def test_a_month_is_its_first_day(read, cell):
     assert read(table([cell, "NA"]))["x"].to_list() == [date(2024, 3, 1), None]

@@ -325,3 +325,10 @@ def test_subtotals_are_refused_for_a_model_too(read):
 @pytest.mark.parametrize("row", ["{},Total,3,4", "{},,3,4", "{},Average,3,4"])
 def test_a_label_or_a_gap_alone_is_data(read, row):
     assert read(grouped(row)).height == 7
+
+
+def test_notes_under_the_table_are_reported(read):
+    content = CLEAN + ",,,,\nSource: a survey,,,,\nAll prices in euros,,,,\n"
+    with pytest.warns(ReadWarning, match="if that is a note, pass --skip 7 --skip 8"):
+        read(content)
+    assert_frame_equal(read(content, skip=[7, 8]), EXPECTED)

@@ -6,7 +6,7 @@ import polars as pl
 
 from tercet.data.columns import BOOLEAN, CATEGORY, DATE, NUMBER
 from tercet.io.reading import numbers
-from tercet.io.reading.dates import MONTH_START, WEEKDAY, plain_dates, read_dates
+from tercet.io.reading.dates import MONTH_START, WEEKDAY, are_dotted_months, plain_dates, read_dates
 from tercet.io.reading.options import ReadOptions
 from tercet.io.reading.text import Distinct, blank_out, is_gap
 
@@ -41,6 +41,8 @@ def examine(column: pl.Series, kind: str | None, options: ReadOptions) -> Candid
     """The reading that fits the most cells, of the given kind or of any."""
     if column.dtype != pl.String:
         return _typed(column)
+    if kind is None and are_dotted_months(column):
+        kind = DATE
     if kind in (None, NUMBER) and not options.missing and (plain := _plain(column, kind)):
         return plain
     if kind in (None, DATE) and not options.missing and (dates := plain_dates(column)) is not None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from tercet.io.reading.text import is_gap
+
 MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {
     name[:length]: str(number)
@@ -29,12 +31,13 @@ PLAIN_SPELLINGS = [
     rf"{FULL_YEAR}[-/m](?<m>0[1-9]|1[0-2])(?<d>)",
     rf"{FULL_YEAR}年(?<m>\d\d?)月?(?<d>)",
     rf"{FULL_YEAR}[- /]{MONTH_NAME}(?<d>)",
-    rf"(?<m>0?[1-9]|1[0-2])[-/]{FULL_YEAR}(?<d>)",
+    rf"(?<m>0?[1-9]|1[0-2])[-/.]{FULL_YEAR}(?<d>)",
     rf"{MONTH_NAME}(?:[-/]|,? )?(?<y>\d{{4}})(?<d>)",
     rf"{MONTH_NAME}(?:[-/]| ?['’])(?<y>\d\d)(?<d>)",
 ]
 # As a spreadsheet shows a month, Jan-24. Written by hand, it may be a day with no year.
 MONTH_OR_DAY = rf"(?i)^{MONTH_NAME}[-/](?:0[1-9]|[12][0-9]|3[01])$"
+DOTTED_MONTH = r"^(?:0[1-9]|1[0-2])\.(?:19|20)[0-9][0-9]$"
 COMPACT = r"(?<y>\d{4})(?<m>\d\d)(?<d>\d\d)"
 SPELLINGS_BY_ORDER = {
     "dmy": [
@@ -108,6 +111,16 @@ def _moment() -> pl.Expr:
     fraction = pl.col("fraction").str.slice(1, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
     offset = (number("hours") * 60 + number("minutes")) * (1 - 2 * pl.col("east").eq_missing("-"))
     return local + pl.duration(minutes=-offset, microseconds=fraction)
+
+
+def are_dotted_months(text: pl.Series) -> bool:
+    """Whether a column is all like 01.2024, which would also pass for a number."""
+    cells = text.drop_nulls()
+    if not (len(cells) and re.match(DOTTED_MONTH, cells[0])):
+        return False
+    return (cells.str.contains(DOTTED_MONTH) | is_gap(cells)).all() and cells.str.starts_with(
+        "0"
+    ).any()
 
 
 def may_be_days(text: pl.Series) -> bool:

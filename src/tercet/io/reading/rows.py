@@ -1,5 +1,6 @@
-"""Rows and columns that are not data: empty ones, and a second header."""
+"""Rows and columns that are not data: empty ones, notes, and a second header."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ import polars as pl
 from tercet.io.reading.cells import Cells
 from tercet.io.reading.messages import ReadError, counted, note
 from tercet.io.reading.text import PADDING
+
+NOTE_ROWS = 20  # the most that are looked for under a table
 
 
 def without_empty_rows(batches: Iterator[Cells]) -> Iterator[Cells]:
@@ -60,6 +63,20 @@ def without_empty_margins(cells: Cells) -> Cells:
     if not empty or len(empty) == cells.frame.width:
         return cells
     return replace(cells, frame=pl.DataFrame([c for c in cells.frame if c.name not in empty]))
+
+
+def note_footnotes(cells: Cells) -> None:
+    """Padded to the table's width, a note at its end is a row whose other cells are gaps."""
+
+    def is_note(row: int) -> bool:
+        filled = [cell for cell in cells.frame.row(row) if cell not in (None, "")]
+        return len(filled) == 1 and isinstance(filled[0], str) and " " in filled[0].strip()
+
+    last = cells.frame.height - 1
+    notes = list(itertools.takewhile(is_note, range(last, max(0, last - NOTE_ROWS), -1)))
+    if notes and cells.frame.width > 2:
+        skips = " ".join(f"--skip {cells.lines[row]}" for row in reversed(notes))
+        note(f"The table ends in text with no other values: if that is a note, pass {skips}")
 
 
 def refuse_repeated_header(cells: Cells, typed: pl.DataFrame) -> None:

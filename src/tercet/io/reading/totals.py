@@ -9,7 +9,7 @@ import polars as pl
 
 from tercet.io.reading.cells import Cells
 from tercet.io.reading.messages import ReadError, quoted
-from tercet.io.reading.rows import filled_rows
+from tercet.io.reading.rows import NOTE_ROWS, filled_rows
 
 TOTAL_WORDS = [
     *("total", "totals", "subtotal", "subtotals", "sum", "totale", "subtotale", "totaal"),
@@ -21,7 +21,7 @@ TOTAL = re.compile(f"(?:grand |sub[- ]|sous-)?(?:{'|'.join(TOTAL_WORDS)}) ?:?", 
 AVERAGE = re.compile(f"(?:{'|'.join(AVERAGE_WORDS)}) ?:?", re.IGNORECASE)
 LABEL_WORDS = TOTAL_WORDS + AVERAGE_WORDS
 GROUP_LABEL = f"(?i)(?:^|[^a-z])(?:{'|'.join(LABEL_WORDS)})(?:$|[^a-z])"
-FOOTER_ROWS, NOTE_ROWS = 3, 20
+FOOTER_ROWS = 3
 # Subtotals recur, so the start of a table shows them.
 SEARCHED_ROWS, SEARCHED_COLUMNS, SEARCHED_GROUPS = 100_000, 50, 10
 # The share of a row's numbers that must be sums. Beside a label there may be a year or a price.
