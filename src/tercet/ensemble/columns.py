@@ -40,7 +40,7 @@ def gathered(rows: Rows) -> Rows:
     """The same rows with an array per feature, so that shuffling one copies no other."""
     if rows.is_sparse:
         return rows
-    features = [rows.feature(f) for f in range(rows.n_features)]
+    features = [np.ascontiguousarray(rows.feature(f)) for f in range(rows.n_features)]
     return Rows(Table(rows.schema, features), rows.source, rows.source_rows)
 
 

@@ -10,7 +10,7 @@ from tercet.runtime.compiler import helper
 from tercet.runtime.demand import on_demand
 from tercet.runtime.random import signed_bits
 from tercet.trees.exact.criteria.absolute import median
-from tercet.trees.exact.random_cuts import read_sides
+from tercet.trees.exact.random_cuts import read_sides, share_of
 from tercet.trees.exact.reading import read_keys
 from tercet.trees.exact.samples import inside, neighbours, replace_key, unzip, upper_sums
 from tercet.trees.exact.state import (
@@ -75,18 +75,25 @@ def write_leaf(
         batch.pure_row[label] = row
     node.child, progress.n_values = row, row + 1
     if rules.n_classes:
-        _write_shares(targets, n, batch.values[row])
+        _write_shares(targets, n, batch.values, row)
         return
     batch.values[row, 0] = (targets[1] + facts.center) / rules.y_scale
     if rules.keeps_draws:
-        i, left = 0, (signed_bits(task.seed) & 2**53 - 1) * 2.0**-53 * facts.weight
-        while i + 1 < n and left >= targets[2 * i]:
-            i, left = i + 1, left - targets[2 * i]
-        batch.draws[row] = targets[2 * i + 1] / rules.y_scale
+        target = _draw_target(targets, n, facts.weight, task.seed) if n > 1 else targets[1]
+        batch.draws[row] = target / rules.y_scale
 
 
-@helper
-def _write_shares(targets: np.ndarray, n: int, shares: np.ndarray) -> None:
+@on_demand
+def _draw_target(targets: np.ndarray, n: int, weight: float, seed: int) -> float:
+    i, left = 0, share_of(signed_bits(seed)) * weight
+    while i + 1 < n and left >= targets[2 * i]:
+        i, left = i + 1, left - targets[2 * i]
+    return targets[2 * i + 1]
+
+
+@on_demand
+def _write_shares(targets: np.ndarray, n: int, values: np.ndarray, row: int) -> None:
+    shares = values[row]
     for label in range(len(shares)):
         shares[label] = 0.0
     total = 0.0  # summed in the same order, so that a lone class has exactly 1

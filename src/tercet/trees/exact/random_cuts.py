@@ -15,6 +15,7 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.demand import on_demand
 from tercet.runtime.random import signed_bits
+from tercet.trees.exact.best import note
 from tercet.trees.exact.criteria.classes import classes_gain_of
 from tercet.trees.exact.criteria.squares import squares_gain
 from tercet.trees.exact.limits import allowed_cut, short_side, short_side_of
@@ -32,7 +33,7 @@ def feature_seed(node_seed: int, feature: int) -> int:
 
 
 @inline
-def _share(seed: int) -> float:
+def share_of(seed: int) -> float:
     return (seed & 2**53 - 1) * 2.0**-53
 
 
@@ -49,7 +50,7 @@ def random_cut(
     """(gain, cut, threshold). `low` and `high` are the extreme keys of the rows without a gap."""
     facts = g.scratch.facts[0]
     least, most = value_of(g.ranks, feature, low, HIGHEST), value_of(g.ranks, feature, high, LOWEST)
-    threshold = _between(least, most, _share(seed))
+    threshold = _between(least, most, share_of(seed))
     cut = _cut_at(g.ranks, sample, n, feature, low, high, threshold)
     if g.rules.is_limited and short_side_of(g, sample, n, cut):
         gain = NO_GAIN
@@ -82,12 +83,12 @@ def try_together(g: Grower, rows: np.ndarray, n: int, first: int, stop: int, see
 
     Returns CONSTANT or VARIES, or DECLINED where there is a category or a gap.
     """
-    s, facts, best = g.scratch, g.scratch.facts[0], g.scratch.best[0]
+    s = g.scratch
     features, shares, n_levels = simd.splat(0, LANES), simd.splat(0.0, LANES), 0
     for lane in range(LANES):
         feature = s.pool[simd.minimum(first + lane, stop - 1)]
         features = simd.with_lane(features, lane, feature)
-        shares = simd.with_lane(shares, lane, _share(feature_seed(seed, feature)))
+        shares = simd.with_lane(shares, lane, share_of(feature_seed(seed, feature)))
         n_levels += g.ranks.n_levels[feature]
     if n_levels:
         return DECLINED
@@ -97,11 +98,8 @@ def try_together(g: Grower, rows: np.ndarray, n: int, first: int, stop: int, see
     thresholds = _between(least, most, shares)
     gains = simd.select(least < most, _gains_at(g, n, thresholds), NO_GAIN)
     for lane in range(LANES):
-        floor = simd.maximum(best.gain + facts.tolerance, NO_GAIN / 2)
-        found = s.best[np.int64(simd.lane(gains, lane) <= floor)]
-        found.gain, found.feature = simd.lane(gains, lane), simd.lane(features, lane)
-        found.cut, found.drawn = NO_KEY, simd.lane(thresholds, lane)
-        found.has_gaps = found.gaps_left = 0
+        gain, threshold = simd.lane(gains, lane), simd.lane(thresholds, lane)
+        note(s, gain, simd.lane(features, lane), NO_KEY, threshold)
     return VARIES if simd.mask_bits(least < most) else CONSTANT
 
 

@@ -11,9 +11,19 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.demand import on_demand
 from tercet.trees.exact.samples import copy_row, extent, highest_of, lowest_of, put_row
-from tercet.trees.exact.state import BLOCK, NO_KEY, SQUARES, Grower, Scratch
+from tercet.trees.exact.state import ABSOLUTE, BLOCK, NO_KEY, SQUARES, Grower, Sample, Scratch
 
 SORTING_COST = 3  # per cell, against picking one out
+
+
+@inline
+def read_sample(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[Sample, int, int, int]:
+    """The sample to search, its size, and its lowest and highest key."""
+    if g.ranks.is_sparse and g.rules.criterion != ABSOLUTE:  # a median needs every row
+        n, low, high = _read_merged(g, n, feature)
+        return g.scratch.merged, n, low, high
+    low, high = read_keys(g, rows, n, feature)
+    return g.scratch.whole, n, low, high
 
 
 @inline
@@ -53,7 +63,7 @@ def _gather(g: Grower, rows: np.ndarray, n: int, feature: int) -> tuple[int, int
 
 
 @on_demand
-def read_merged(g: Grower, n: int, feature: int) -> tuple[int, int, int]:
+def _read_merged(g: Grower, n: int, feature: int) -> tuple[int, int, int]:
     """Writes `merged`: a sparse feature's cells, and a row per slot for its zeros.
 
     Returns its size, and its lowest and highest key.

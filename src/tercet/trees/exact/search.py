@@ -12,11 +12,12 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper
 from tercet.runtime.demand import on_demand
 from tercet.runtime.random import below
+from tercet.trees.exact.best import gain_to_beat, note
 from tercet.trees.exact.limits import allowed_cut
 from tercet.trees.exact.random_cuts import DECLINED, VARIES, feature_seed, random_cut, try_together
-from tercet.trees.exact.reading import open_sparse_node, read_keys, read_merged
+from tercet.trees.exact.reading import open_sparse_node, read_sample
 from tercet.trees.exact.samples import neighbours, replace_key
-from tercet.trees.exact.state import ABSOLUTE, LANES, NO_GAIN, Grower
+from tercet.trees.exact.state import LANES, NO_GAIN, Grower, Sample
 from tercet.trees.exact.subsets import best_subset
 
 
@@ -69,33 +70,45 @@ def _hits(stream: np.ndarray, total: int, marked: int, n_draws: int) -> int:
 @helper
 def _try_feature(g: Grower, rows: np.ndarray, n_rows: int, feature: int, seed: int) -> bool:
     """Notes the feature's best split if it is the best so far. Returns whether its keys vary."""
-    s, facts, best = g.scratch, g.scratch.facts[0], g.scratch.best[0]
-    gap, seed = g.ranks.layout[feature, N_VALUES], feature_seed(seed, feature)
-    for gaps_left in range(2):
-        if g.ranks.is_sparse and facts.criterion != ABSOLUTE:
-            sample = s.merged
-            n, low, high = read_merged(g, n_rows, feature)
-        else:
-            sample, n = s.whole, n_rows
-            low, high = read_keys(g, rows, n, feature)
-        if high <= low:
-            return False
-        floor, has_gaps = simd.maximum(best.gain + facts.tolerance, NO_GAIN / 2), high == gap
-        drawn, top, cut = np.nan, high, 1
-        if g.ranks.n_levels[feature]:
-            gain, top = best_subset(g, n, low, high, floor, seed), low
-        else:
-            if has_gaps:  # they take the key next to the other values, at one end or the other
-                top = neighbours(sample.keys, n, gap)[0]
-                replace_key(sample.keys, n, gap, low - 1 if gaps_left else top + 1)
-            if g.rules.random_cuts and top > low:
-                gain, cut, drawn = random_cut(g, sample, n, feature, low, top, seed)
-            else:
-                last = top + (has_gaps and not gaps_left)
-                gain, cut = allowed_cut(g, sample, n, low - gaps_left, last, floor)
-        found = s.best[np.int64(gain <= floor)]  # a loser is written aside, which needs no branch
-        found.gain, found.feature, found.cut, found.drawn = gain, feature, cut, drawn
-        found.has_gaps, found.gaps_left = has_gaps, gaps_left
-        if not has_gaps or top == low:
-            break
+    sample, n, low, high = read_sample(g, rows, n_rows, feature)
+    if high <= low:
+        return False
+    seed, floor = feature_seed(seed, feature), gain_to_beat(g.scratch)
+    if g.ranks.n_levels[feature]:
+        note(g.scratch, best_subset(g, n, low, high, floor, seed), feature, 1, np.nan)
+    elif high == g.ranks.layout[feature, N_VALUES]:
+        _try_gaps(g, rows, n_rows, sample, n, feature, low, seed)
+    elif g.rules.random_cuts:
+        gain, cut, drawn = random_cut(g, sample, n, feature, low, high, seed)
+        note(g.scratch, gain, feature, cut, drawn)
+    else:
+        gain, cut = allowed_cut(g, sample, n, low, high, floor)
+        note(g.scratch, gain, feature, cut, np.nan)
     return True
+
+
+@on_demand
+def _try_gaps(
+    g: Grower,
+    rows: np.ndarray,
+    n_rows: int,
+    sample: Sample,
+    n: int,
+    feature: int,
+    low: int,
+    seed: int,
+) -> None:
+    """Gaps take the key next to the other values, at one end and then at the other."""
+    gap = g.ranks.layout[feature, N_VALUES]
+    top, drawn = neighbours(sample.keys, n, gap)[0], np.nan
+    for gaps_left in range(1 + (top > low)):
+        if gaps_left:  # the first search may have changed the keys
+            read_sample(g, rows, n_rows, feature)
+        replace_key(sample.keys, n, gap, low - 1 if gaps_left else top + 1)
+        if g.rules.random_cuts and top > low:
+            gain, cut, drawn = random_cut(g, sample, n, feature, low, top, seed)
+        else:
+            first, last = low - gaps_left, top + 1 - gaps_left
+            gain, cut = allowed_cut(g, sample, n, first, last, gain_to_beat(g.scratch))
+        found = g.scratch.best[note(g.scratch, gain, feature, cut, drawn)]
+        found.has_gaps, found.gaps_left = 1, gaps_left

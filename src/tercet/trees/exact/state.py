@@ -38,6 +38,7 @@ FACTS = _record(
     "weight center lowest highest impurity purity tolerance least_weight",
 )
 # The best split so far. `drawn` is a random threshold, or NaN.
+# With NO_KEY for a `cut`, that threshold parts the rows.
 BEST = _record("feature cut has_gaps gaps_left n_levels", "gain drawn")
 PROGRESS = _record("tree pending splits_left n_nodes n_values n_sets n_open", "least_gain")
 # An ordered split whose test is yet to be finished: the keys on each side of its cut.

@@ -21,17 +21,16 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.demand import on_demand
-from tercet.runtime.structs import Struct
-from tercet.trees.arrays import ForestArrays, arrays_of
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT, Forest
+from tercet.trees.forest_arrays import ForestArrays, arrays_of
 
+VECTOR = 8
 MOST_CODES = 510  # sets with higher codes are searched instead
 FIRST_BIT = 1024  # above every code, so that comparing a set's grade with a code decides nothing
 SPARSE_USE = 4  # a forest that uses fewer than 1 in this many features gets only those
 
 
-class Compact(Struct):
-    forest: ForestArrays
+class Compact(ForestArrays):
     words: np.ndarray
     slot_bits: int
     mean_depth: float  # of the first tree's training rows
@@ -75,7 +74,7 @@ def compact(forest: Forest, n_features: int) -> Compact:
 
 def _derive(forest: Forest, n_features: int) -> Compact:
     arrays, census = arrays_of(forest), np.zeros((3, n_features), np.int64)
-    flags, depth = _survey(arrays, census)
+    flags, depth = _survey(ForestArrays(**arrays), census)
     (n_tests, n_sets, limits), (n_values, width) = census, forest.values.shape
     features = columns = column_of = np.arange(n_features)
     if SPARSE_USE * np.count_nonzero(n_tests) < n_features:
@@ -90,7 +89,7 @@ def _derive(forest: Forest, n_features: int) -> Compact:
     n_first = int(forest.tree_start[1])
     depth = min(depth, n_first) if depth > 1 else 1.0
     trees = Compact(
-        forest=arrays,
+        **arrays,
         words=np.empty(2 * len(forest.nodes), np.uint32),
         slot_bits=(len(with_sets) + len(columns)).bit_length() + 1,
         mean_depth=depth,
@@ -135,11 +134,11 @@ def _survey(forest: ForestArrays, census: np.ndarray) -> tuple[int, float]:
 @kernel
 def _encode(trees: Compact, code_slot: np.ndarray) -> None:
     shift, next_bit = trees.slot_bits, FIRST_BIT
-    for i in range(len(trees.forest.nodes)):
-        node = trees.forest.nodes[i]
+    for i in range(len(trees.nodes)):
+        node = trees.nodes[i]
         feature, gaps_left = node.test >> FLAG_BITS, node.test & MISSING_LEFT != 0
         slot = 1 + len(trees.set_columns) + trees.column_of[feature] | gaps_left << shift - 1
-        mark: Any = np.int64(simd.lane(grade(simd.splat(node.threshold, 1), 1), 0))
+        mark: Any = np.int64(simd.lane(grade(simd.splat(node.threshold, VECTOR), 1), 0))
         if node.test & BY_SET:
             slot, mark = code_slot[feature], next_bit
             if slot and next_bit + MOST_CODES + 2 < 2**32:
@@ -152,8 +151,8 @@ def _encode(trees: Compact, code_slot: np.ndarray) -> None:
         trees.words[2 * i + 1] = simd.select(is_leaf, 0, simd.select(fits, link, 1 << shift))
     for row in range(len(trees.only_column)):
         count = found = 0
-        for column in range(trees.forest.values.shape[1]):
-            if trees.forest.values[row, column] != 0:
+        for column in range(trees.values.shape[1]):
+            if trees.values[row, column] != 0:
                 count, found = count + 1, column
         trees.only_column[row] = found if count == 1 else -1
 
@@ -162,10 +161,10 @@ def _encode(trees: Compact, code_slot: np.ndarray) -> None:
 def _write_bits(trees: Compact, node: Any, first: int, limit: int) -> int:
     """Sets the bits of the codes that go left, then of a gap. Returns the next free position."""
     for at in range(
-        trees.forest.set_start[np.int64(node.threshold)],
-        trees.forest.set_start[np.int64(node.threshold) + 1],
+        trees.set_start[np.int64(node.threshold)],
+        trees.set_start[np.int64(node.threshold) + 1],
     ):
-        bit = first + trees.forest.set_codes[at]
+        bit = first + trees.set_codes[at]
         trees.set_bits[bit >> 3] |= 1 << (bit & 7)
     bit = first + limit + 1
     trees.set_bits[bit >> 3] |= (node.test & MISSING_LEFT != 0) << (bit & 7)

@@ -13,7 +13,7 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.demand import on_demand
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF
-from tercet.trees.walking.compact import Compact
+from tercet.trees.walking.compact import VECTOR, Compact
 from tercet.trees.walking.steps import (
     ALL_STEPS,
     Matrix,
@@ -24,7 +24,7 @@ from tercet.trees.walking.steps import (
     holds_all,
     read_value,
 )
-from tercet.trees.walking.tiles import VECTOR, copy_rows, grade_rows, row_stride, scatter_rows
+from tercet.trees.walking.tiles import copy_rows, grade_rows, row_stride, scatter_rows
 
 BATCH, LATER_STEPS = 256, 6
 NODES_PER_LINE, FETCHED_NODES_PER_ROW = 8, 32
@@ -41,7 +41,7 @@ Tile = tuple[int, int, int]
 def _step(trees: Compact, at: int, row: int, mask: int, columns: np.ndarray, reads: int) -> int:
     """The next node, or this one if it is a leaf or undecided."""
     if reads >= SINGLES:
-        node = trees.forest.nodes[at]
+        node = trees.nodes[at]
         value = read_value(row, columns[node.test >> FLAG_BITS], reads)
         stays = (node.test & (LEAF | BY_SET) != 0) | (value != value)
         return simd.select(stays, at, at + node.child + (value > node.threshold))
@@ -218,15 +218,15 @@ def _walk_tile(
                             leaf = heaviest_leaf(trees, leaf, row + i * tile[1], matrix)
                         reached[top + start + i, first + k] = leaf
                 else:
-                    at = (top + start) * sums.shape[1] + trees.forest.tree_output[first + k]
+                    at = (top + start) * sums.shape[1] + trees.tree_output[first + k]
                     _add_answers(trees, ends, row, matrix, forks, out, at, sums.shape[1])
 
 
 @helper
 def _fetch_part(trees: Compact, tree: int, start: int, n: int, size: int) -> None:
     """If `size` rows will visit most of a tree, loads the share of it that n of them stand for."""
-    root = trees.forest.tree_start[tree]
-    n_nodes = trees.forest.tree_start[tree + 1] - root
+    root = trees.tree_start[tree]
+    n_nodes = trees.tree_start[tree + 1] - root
     if n_nodes < FETCHED_NODES_PER_ROW * size:
         for node in range(n_nodes * start // size, n_nodes * (start + n) // size, NODES_PER_LINE):
             simd.prefetch(trees.words, 2 * (root + node))
@@ -239,9 +239,7 @@ def _start_lanes(
     steps = simd.convert(simd.iota(VECTOR), np.int64)
     for k in range(n_trees):
         for i in range(0, n, VECTOR):
-            simd.store(
-                lanes, (NODE, k * n + i), simd.splat(trees.forest.tree_start[first + k], VECTOR)
-            )
+            simd.store(lanes, (NODE, k * n + i), simd.splat(trees.tree_start[first + k], VECTOR))
             simd.store(lanes, (ROW, k * n + i), steps * stride + (row + i * stride))
             simd.store(lanes, (LANE, k * n + i), steps + (k * n + i))
 

@@ -13,14 +13,12 @@ from tercet.data.cells import Cells
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.arrays import ForestArrays
 from tercet.trees.forest import FLAG_BITS, LEAF
-from tercet.trees.walking.compact import Compact
+from tercet.trees.walking.compact import VECTOR, Compact
 from tercet.trees.walking.steps import add_answer
 
 # `earliness` counts a node's place from the end, so that 0 is free to mean "no exit".
 TEST = np.dtype([("threshold", "f8"), ("trail", "i4"), ("earliness", "i4")])
-VECTOR = 8
 
 
 class Exits(Struct):
@@ -35,21 +33,21 @@ _known: weakref.WeakKeyDictionary[Compact, Exits] = weakref.WeakKeyDictionary()
 
 def exits_of(trees: Compact) -> Exits:
     if (exits := _known.get(trees)) is None:
-        start, n_nodes = np.zeros(len(trees.n_tests) + 1, np.int64), len(trees.forest.nodes)
+        start, n_nodes = np.zeros(len(trees.n_tests) + 1, np.int64), len(trees.nodes)
         start[:-1] = trees.n_tests.cumsum()
         start[-1] = start[-2]
         exits = Exits(start, np.empty(start[-1], TEST), *np.empty((2, n_nodes + 1), np.int32))
-        _list_tests(trees.forest, exits)
+        _list_tests(trees, exits)
         _known[trees] = exits
     return exits
 
 
 @kernel
-def _list_tests(forest: ForestArrays, exits: Exits) -> None:
+def _list_tests(trees: Compact, exits: Exits) -> None:
     """`start` comes in as where each feature's tests end."""
-    for earliness in range(1, len(forest.nodes) + 1):
-        at = len(forest.nodes) - earliness
-        node, exits.trail_of[at] = forest.nodes[at], at
+    for earliness in range(1, len(trees.nodes) + 1):
+        at = len(trees.nodes) - earliness
+        node, exits.trail_of[at] = trees.nodes[at], at
         if not node.test & LEAF:
             left, zero_side = at + node.child, node.threshold < 0
             exits.trail_of[at] = exits.trail_of[left + zero_side]
@@ -93,7 +91,7 @@ def hop_rows(
     reached: np.ndarray,
 ) -> None:
     """As `walk_rows`, with no gaps and no sets. `first_exit` is 0 for each trail, and stays so."""
-    forest, out = trees.forest, simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
+    out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
     for row in range(rows[0], rows[1]):
         size, values = _list_pairs(exits, cells, row, pairs), cells.data[cells.indptr[row] :]
         for i in range(size):
@@ -102,13 +100,13 @@ def hop_rows(
             first_exit[test.trail] = simd.maximum(first_exit[test.trail], test.earliness * leaves)
             pairs[0, i] = test.trail
         for tree in range(wanted[0], wanted[1]):
-            trail = exits.trail_of[forest.tree_start[tree]]
+            trail = exits.trail_of[trees.tree_start[tree]]
             while first_exit[trail]:
                 trail = exits.leads_to[first_exit[trail]]
             if len(reached):
                 reached[row, tree] = trail
             else:
-                first = row * sums.shape[1] + forest.tree_output[tree]
-                add_answer(trees, np.int64(forest.nodes[trail].child), 1.0, out, first)
+                first = row * sums.shape[1] + trees.tree_output[tree]
+                add_answer(trees, np.int64(trees.nodes[trail].child), 1.0, out, first)
         for i in range(size):
             first_exit[pairs[0, i]] = 0

@@ -28,7 +28,7 @@ def read_value(row: int, column: int, itemsize: int) -> float:
 
 @helper
 def _exact_step(trees: Compact, at: int, row: int, matrix: Matrix) -> int:
-    node = trees.forest.nodes[at]
+    node = trees.nodes[at]
     if node.test & LEAF:
         return at
     feature = node.test >> FLAG_BITS
@@ -38,13 +38,13 @@ def _exact_step(trees: Compact, at: int, row: int, matrix: Matrix) -> int:
         return at if node.test & MISSING_BOTH else at + node.child + (node.test & MISSING_LEFT == 0)
     if not node.test & BY_SET:
         return at + node.child + (value > node.threshold)
-    low = trees.forest.set_start[np.int64(node.threshold)]
-    count = trees.forest.set_start[np.int64(node.threshold) + 1] - low
+    low = trees.set_start[np.int64(node.threshold)]
+    count = trees.set_start[np.int64(node.threshold) + 1] - low
     while count > 1:
         half = count >> 1
-        low += simd.select(trees.forest.set_codes[low + half] <= value, half, 0)
+        low += simd.select(trees.set_codes[low + half] <= value, half, 0)
         count -= half
-    return at + node.child + (count == 0 or trees.forest.set_codes[low] != value)
+    return at + node.child + (count == 0 or trees.set_codes[low] != value)
 
 
 @on_demand
@@ -58,21 +58,21 @@ def follow(trees: Compact, at: int, row: int, matrix: Matrix, most_steps: int) -
 
 @inline
 def add_answer(trees: Compact, answer: Any, share: float, out: np.ndarray, first: int) -> None:
-    column = trees.only_column[answer] if trees.forest.values.shape[1] > 1 else 0
+    column = trees.only_column[answer] if trees.values.shape[1] > 1 else 0
     if column >= 0:
-        out[first + column] += share * trees.forest.values[answer, column]
+        out[first + column] += share * trees.values[answer, column]
     else:
         _add_all(trees, answer, share, out, first)
 
 
 @helper
 def _add_all(trees: Compact, answer: int, share: float, out: np.ndarray, first: int) -> None:
-    width = trees.forest.values.shape[1]
+    width = trees.values.shape[1]
     for column in range(0, width - 1, 2):
-        part = share * simd.load(trees.forest.values, (answer, column), 2)
+        part = share * simd.load(trees.values, (answer, column), 2)
         simd.store(out, first + column, simd.load(out, first + column, 2) + part)
     if width & 1:
-        out[first + width - 1] += share * trees.forest.values[answer, width - 1]
+        out[first + width - 1] += share * trees.values[answer, width - 1]
 
 
 @on_demand
@@ -94,14 +94,14 @@ def blend(
             follow(trees, int(forks[pending, 0]), row, matrix, ALL_STEPS),
             forks[pending, 1],
         )
-        node = trees.forest.nodes[at]
+        node = trees.nodes[at]
         if node.test & LEAF:
             add_answer(trees, np.int64(node.child), share, out, first)
             continue
         left = at + node.child
-        total = trees.forest.cover[left] + trees.forest.cover[left + 1]
+        total = trees.cover[left] + trees.cover[left + 1]
         for child in range(left, left + 2):
-            part = trees.forest.cover[child] / total if total > 0 else 0.5
+            part = trees.cover[child] / total if total > 0 else 0.5
             forks[pending, 0], forks[pending, 1] = child, share * part
             pending += part > 0
 
@@ -110,9 +110,9 @@ def blend(
 def heaviest_leaf(trees: Compact, at: int, row: int, matrix: Matrix) -> int:
     while True:
         at = follow(trees, at, row, matrix, ALL_STEPS)
-        if trees.forest.nodes[at].test & LEAF:
+        if trees.nodes[at].test & LEAF:
             return at
-        left = at + trees.forest.nodes[at].child
+        left = at + trees.nodes[at].child
         # A multiway chain starts with its heaviest branch, and its right child holds all the rest.
-        is_chain = trees.forest.nodes[left + 1].test & CONTINUES != 0
-        at = left + (trees.forest.cover[left + 1] > trees.forest.cover[left] and not is_chain)
+        is_chain = trees.nodes[left + 1].test & CONTINUES != 0
+        at = left + (trees.cover[left + 1] > trees.cover[left] and not is_chain)

@@ -8,10 +8,9 @@ from tercet.data.cells import Cells, read_feature
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline
 from tercet.runtime.demand import on_demand
-from tercet.trees.walking.compact import Compact, grade
+from tercet.trees.walking.compact import VECTOR, Compact, grade
 from tercet.trees.walking.steps import Matrix, read_value
 
-VECTOR = 8
 HIGHEST_GRADE = 2**32 - 1
 CACHED_ROWS = 128
 

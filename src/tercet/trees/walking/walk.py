@@ -15,10 +15,10 @@ from tercet.data.table import Table
 from tercet.runtime.structs import data_address
 from tercet.runtime.threads import check_cancelled, parallel_ranges, thread_count
 from tercet.trees.forest import Forest
-from tercet.trees.walking.compact import Compact, compact
+from tercet.trees.walking.compact import VECTOR, Compact, compact
 from tercet.trees.walking.descent import LANES_SHAPE, walk_rows
 from tercet.trees.walking.exits import exits_of, hop_rows
-from tercet.trees.walking.tiles import VECTOR, row_stride
+from tercet.trees.walking.tiles import row_stride
 
 FEW_STEPS = 150_000  # up to here, threads cost more than they save
 STEPS_PER_CALL = 1 << 24
@@ -137,7 +137,7 @@ def _cost_of_hopping(trees: Compact, table: Table, n_trees: int) -> float:
     features = table.values.indices
     sample = features[:: 1 + len(features) // SAMPLED_CELLS]
     per_cell = 1 + trees.n_tests.take(sample).sum() / max(1, len(sample))
-    setting_up = len(trees.forest.nodes) / NODES_PER_STEP
+    setting_up = len(trees.nodes) / NODES_PER_STEP
     return (per_cell * len(features) + setting_up) / table.n_rows + STEPS_PER_HOP * n_trees
 
 
