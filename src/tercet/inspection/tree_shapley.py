@@ -16,7 +16,6 @@ from tercet.inspection.tree_paths import Path, Trees, new_path, survey
 from tercet.inspection.tree_sweeps import POINTS, Sweep, new_sweep, sweep_rows
 from tercet.runtime.threads import check_cancelled, parallel_ranges, usable_cores
 from tercet.trees.forest import MISSING_BOTH, Forest
-from tercet.trees.forest_arrays import arrays_of
 
 VISITS_PER_CALL = 1 << 17  # of a vector of rows to a node
 FEW_VISITS = 1 << 11  # which do not repay a second thread
@@ -60,11 +59,9 @@ class _Solver:
         self._only_scales = np.array_equal(mix, mix[0, 0] * np.eye(len(mix)))
         self._shape = len(self.columns) + 1, len(mix)  # of a row's sums
 
-        arrays, earlier = (
-            arrays_of(forest) | {"values": values},
-            np.zeros(len(forest.nodes), np.int32),
-        )
-        trees = Trees(**arrays, slot_of=slot_of, player_of=player_of, earlier=earlier)
+        links = forest.tree_start, forest.tree_output, forest.set_start, forest.set_codes
+        earlier = np.zeros(len(forest.nodes), np.int32)
+        trees = Trees(forest.nodes, forest.cover, values, *links, slot_of, player_of, earlier)
         most_met = np.zeros(forest.n_trees, np.int64)
         self._largest = int(np.diff(forest.tree_start).max(initial=1))
         self._depth = survey(trees, new_path(self._largest // 2, len(self.columns)), most_met)
