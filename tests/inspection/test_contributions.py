@@ -278,3 +278,12 @@ def test_stand_ins_have_a_gap_in_a_column_that_was_left_out():
     members = [("tree", tercet.DecisionTreeClassifier()), ("svm", machine)]
     model = tercet.VotingClassifier(members, voting="soft").fit_dataset(data)
     assert_allclose(explain(model, X[:2]).values[:, 0], 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("convert", [np.array, np.asfortranarray, pl.DataFrame, sparse.csr_array])
+def test_linear_parts_in_any_memory_order(convert, n_classes):
+    X = np.random.default_rng(0).normal(size=(9000, 30))
+    model = tercet.LogisticRegression().fit(convert(X[:90]), np.arange(90) % n_classes)
+    expected = (X - X[:90].mean(axis=0))[..., None] * model.coef_.T
+    assert_allclose(np.atleast_3d(explain(model, convert(X)).values), expected, atol=1e-12)

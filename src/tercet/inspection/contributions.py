@@ -90,8 +90,7 @@ class Explainer:
         widths = [len(method.columns) for _, method in self._exact] + [shape[1]] * self.samples
         if widths == [shape[1]] and not self.samples:  # one term is the whole result
             ((use, method),) = self._exact
-            values, base = method(use.table(rows), n_jobs)
-            return np.ascontiguousarray(values), base
+            return method(use.table(rows), n_jobs)
         # By column, the memory of the many that no tree tests is never touched.
         values = np.zeros(shape, order="F" if rows.is_sparse else "C")
         step = max(1, CELLS_PER_BLOCK // (max([1, *widths]) * shape[2]))

@@ -23,6 +23,11 @@ def typical_outputs(design: Design) -> np.ndarray:
     return np.append(np.repeat(per_feature, n_levels.clip(1)), np.zeros(len(design.flagged)))
 
 
+def _lies_by_column(table: Table) -> bool:
+    values = table.values
+    return isinstance(values, list) or (not table.is_sparse and np.isfortran(values))
+
+
 class LinearShapley:
     """Explains the design matrix times `coef`, a matrix. Only `columns` get a share."""
 
@@ -48,11 +53,27 @@ class LinearShapley:
 
     def __call__(self, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Rows by `columns` by outputs, and the base value of each output."""
+        base = self._mean.dot(self._coef)
+        if self._design.is_plain and table.is_complete and _lies_by_column(table):
+            return self._by_column(table, n_jobs), base
         out, done = np.empty((table.n_rows, len(self.columns), self._coef.shape[1])), 0
         for block in self._design.blocks(table, n_jobs):
             self._fill_block(block, out[done : done + block.shape[0]], n_jobs)
             done += block.shape[0]
-        return out, self._mean.dot(self._coef)
+        return out, base
+
+    def _by_column(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        """In a frame's own memory order, which saves turning it round."""
+        out = np.empty((*self._coef.shape, table.n_rows))
+
+        def fill(start: int, stop: int) -> None:
+            for column in range(start, stop):
+                out[column] = table.feature(column)
+            out[start:stop] -= self._mean[start:stop, None, None]
+            out[start:stop] *= self._coef[start:stop, :, None]
+
+        parallel_ranges(fill, len(out), 1 + CELLS_PER_TASK // out[0].size, n_jobs)
+        return out.transpose(2, 0, 1)
 
     def _fill_block(self, block: Any, out: np.ndarray, n_jobs: int | None) -> None:
         def fill(start: int, stop: int) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
 from tercet.runtime.structs import Struct
-from tercet.trees.forest_arrays import ForestArrays
 from tercet.trees.forest import BY_SET, FLAG_BITS, LEAF, MISSING_BOTH, MISSING_LEFT
+from tercet.trees.forest_arrays import ForestArrays
 
 
 class Trees(ForestArrays):

@@ -156,7 +156,7 @@ class TreeShapley:
         else:
             sums = solver.against(dense_features(background, solver.features), table, n_jobs)
         sums = solver.mixed(sums)
-        return sums[:, :-1], sums[0, -1]
+        return np.ascontiguousarray(sums[:, :-1]), sums[0, -1]
 
     def _by_symmetry(self, row: np.ndarray, background: Table, n_jobs: int | None) -> np.ndarray:
         """Swapping row and reference negates the values, so the background can fill vectors."""
