@@ -17,7 +17,7 @@ def write(name="data.csv", **columns):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_classifies(tercet, family):
-    limit = "--time-limit 1" * (family == "auto")
+    limit = "--set max_models=2" * (family == "auto")
     scores = tercet(f"{FIT} --model {family} --json {limit}").json["scores"]
     assert scores["accuracy"]["model"] > 0.9
     assert scores["accuracy"]["baseline"] == pytest.approx(152 / 344, abs=0.03)
@@ -29,7 +29,7 @@ def test_every_family_classifies(tercet, family):
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if FAMILIES[name].regressor])
 def test_every_family_regresses(tercet, family):
-    limit = "--time-limit 1" * (family == "auto")
+    limit = "--set max_models=2" * (family == "auto")
     result = tercet(f"fit penguins.csv --target body_mass_g --model {family} --json {limit}")
     assert result.json["task"] == "regression" and result.json["rows"] == 342
     assert result.json["scores"]["r2"]["model"] > 0.55
@@ -113,7 +113,7 @@ def test_libsvm_stays_sparse(tercet):
 def test_the_automatic_model_names_suspect_columns(tercet):
     frame = read_table("penguins.csv")
     frame.with_row_index("id").with_columns(copy="species").write_csv("data.csv")
-    result = tercet("fit data.csv --target species --time-limit 1")
+    result = tercet("fit data.csv --target species --time-limit 600 --set max_models=2")
     assert "'id'" in result.err and "'copy'" in result.err and "Leaderboard" in result.out
     frame.with_columns(copy="species").write_csv("new.csv")
     assert len(tercet("predict model.tercet new.csv").rows) == 344

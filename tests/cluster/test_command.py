@@ -61,7 +61,7 @@ def test_a_group_is_held_out_from_every_file(run, tmp_path):
 
 
 def test_the_automatic_model_on_a_local_cluster(run):
-    result = run("fit penguins.csv --target species --time-limit 1", "local")
+    result = run("fit penguins.csv --target species --set max_models=2", "local")
     assert "Read 344 rows" in result.out and "Leaderboard" in result.out
     assert load("model.tercet").score_ < 0.5
 
