@@ -8,7 +8,7 @@ from scipy import sparse
 
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline, kernel
-from tercet.runtime.structs import Struct, aligned_zeros
+from tercet.runtime.structs import Struct, aligned_zeros, data_address
 from tercet.svm.crew import Crew
 from tercet.svm.function import Precision
 from tercet.svm.gram import AIM, Gram, TileGram
@@ -37,19 +37,36 @@ def _error_sizes(diagonal: np.ndarray) -> np.ndarray:
 
 
 class _Matrix(Struct):
-    values: np.ndarray
-    rows: np.ndarray  # the line of `values` for each training row
+    """Of float32 or float64. It is given by address, so that both have the same machine code."""
+
+    address: int
+    width: int
+    itemsize: int
+    rows: np.ndarray  # the matrix's line for each training row
     columns: np.ndarray
+
+
+@inline
+def _line_address(matrix: _Matrix, ids: np.ndarray, position: int) -> int:
+    return matrix.address + matrix.rows[id_at(ids, position)] * matrix.width * matrix.itemsize
+
+
+@inline
+def _copy_lines(matrix: _Matrix, ids: Any, columns: Any, block: np.ndarray, dtype: type) -> None:
+    for s in range(len(ids)):
+        line = simd.array_at(_line_address(matrix, ids, s), matrix.width, dtype)
+        ahead = simd.array_at(_line_address(matrix, ids, s + 2), matrix.width, dtype)
+        for t in range(len(ids)):
+            simd.prefetch(ahead, columns[t])
+            block[s, t] = line[columns[t]]
 
 
 @kernel
 def _copy_block(matrix: _Matrix, ids: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
-    for s in range(len(ids)):
-        row = matrix.values[matrix.rows[ids[s]]]
-        ahead = matrix.values[matrix.rows[ids[simd.minimum(s + 2, len(ids) - 1)]]]
-        for t in range(len(ids)):
-            simd.prefetch(ahead, columns[t])
-            block[s, t] = row[columns[t]]
+    if matrix.itemsize == 4:
+        _copy_lines(matrix, ids, columns, block, np.float32)
+    else:
+        _copy_lines(matrix, ids, columns, block, np.float64)
 
 
 @inline
@@ -57,20 +74,31 @@ def _weight_at(weights: np.ndarray, position: int) -> float:
     return weights[position] if position < len(weights) else 0.0
 
 
-@kernel
-def _add_rows(
-    matrix: _Matrix, ids: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
+@inline
+def _add_lines(
+    matrix: _Matrix, ids: Any, weights: Any, columns: Any, out: Any, dtype: type
 ) -> None:
     # Four rows at a time wait for memory together. A ragged end adds its last row times 0.
-    values, rows = matrix.values, matrix.rows
     for s in range(0, len(ids), 4):
-        a, b = values[rows[ids[s]]], values[rows[id_at(ids, s + 1)]]
-        c, d = values[rows[id_at(ids, s + 2)]], values[rows[id_at(ids, s + 3)]]
+        a = simd.array_at(_line_address(matrix, ids, s), matrix.width, dtype)
+        b = simd.array_at(_line_address(matrix, ids, s + 1), matrix.width, dtype)
+        c = simd.array_at(_line_address(matrix, ids, s + 2), matrix.width, dtype)
+        d = simd.array_at(_line_address(matrix, ids, s + 3), matrix.width, dtype)
         first, second = weights[s], _weight_at(weights, s + 1)
         third, fourth = _weight_at(weights, s + 2), _weight_at(weights, s + 3)
         for t in range(len(columns)):
             at = columns[t]
             out[t] += (first * a[at] + second * b[at]) + (third * c[at] + fourth * d[at])
+
+
+@kernel
+def _add_rows(
+    matrix: _Matrix, ids: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    if matrix.itemsize == 4:
+        _add_lines(matrix, ids, weights, columns, out, np.float32)
+    else:
+        _add_lines(matrix, ids, weights, columns, out, np.float64)
 
 
 class MatrixGram(Gram):
@@ -81,8 +109,12 @@ class MatrixGram(Gram):
 
     def __init__(self, values: np.ndarray, columns: np.ndarray) -> None:
         rows = np.arange(len(columns))
-        self.matrix = _Matrix(np.ascontiguousarray(values), rows, columns)
-        self.sizes = _error_sizes(self.matrix.values[rows, columns])
+        self._hold(np.ascontiguousarray(values), rows, columns)
+        self.sizes = _error_sizes(values[rows, columns])
+
+    def _hold(self, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+        self.values = values
+        self.matrix = _Matrix(data_address(values), values.shape[1], values.itemsize, rows, columns)
 
     def fill_block(self, ids: np.ndarray, block: np.ndarray, crew: Crew) -> None:
         _copy_block(self.matrix, ids, self.matrix.columns[ids], block)
@@ -112,7 +144,7 @@ class StoredGram(MatrixGram):
         if source.precision is Precision.PACKED:  # every problem is checked in float32
             source.in_precision(Precision.SINGLE, crew.team.size)
         places = np.argsort(order)
-        self.matrix = _Matrix(values, places, places)
+        self._hold(values, places, places)
 
     @property
     def aim(self) -> float:
