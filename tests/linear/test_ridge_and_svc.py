@@ -10,7 +10,7 @@ from sklearn import linear_model, svm
 from sklearn.base import clone
 
 from tercet import LinearSVC, LogisticRegression, Ridge
-from tercet.linear import curvature
+from tercet.linear import ascent, curvature, linear_svc, ridge
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::UserWarning")]
 
@@ -31,6 +31,20 @@ def test_ridge_matches_scikit_learn(shape, fit_intercept):
     theirs = linear_model.Ridge(2.0, fit_intercept=fit_intercept, tol=1e-12).fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(("apart", "refined"), [(1, True), (0.03, True), (1e-3, False), (0, False)])
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_wide_ridge_is_exact_however_close_its_columns_are(apart, refined, unit):
+    X, y, weights = table(900, 410)
+    X[:, 1] = X[:, 0] + apart * X[:, 1]
+    X[:, 2] = 1e9 + 1e3 * X[:, 2]
+    with mock.patch.object(ridge, "solve_exactly", wraps=ridge.solve_exactly) as in_float64:
+        model = Ridge(1e-6).fit(X, y * unit, weights)
+    assert in_float64.called != refined
+    X[:, 2] -= 1e9
+    expected = linear_model.Ridge(1e-6, solver="svd").fit(X, y, weights).coef_
+    np.testing.assert_allclose(model.coef_ / unit, expected, atol=1e-10 if refined else 1e-6)
 
 
 def test_least_squares_shares_a_coefficient_between_copies():
@@ -57,6 +71,21 @@ def test_linear_svc_reaches_liblinears_objective(shape, options):
     ours = LinearSVC(C=2, **options).fit(X, y > 0, weights)
     theirs = svm.LinearSVC(C=2, tol=1e-6, max_iter=10**6, random_state=0, **options)
     assert objective(ours) == pytest.approx(objective(theirs.fit(X, y > 0, weights)), rel=5e-5)
+
+
+@pytest.mark.parametrize("density", [1, 0.1])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_linear_svc_is_the_same_by_ascent_and_descent(density, fit_intercept, monkeypatch):
+    X, y, weights = table(50, 400, density)
+    X = X @ sparse.diags_array(np.r_[0, np.linspace(1, 9, 399)])
+    model = LinearSVC(standardize=density == 1, fit_intercept=fit_intercept, C=0.05, tol=1e-10)
+    with mock.patch.object(linear_svc, "minimise", wraps=linear_svc.minimise) as descent:
+        ascended = clone(model).fit(X, y > 0, weights).decision_function(X)
+    assert not descent.called
+    monkeypatch.setattr(ascent, "WIDE", 1000)
+    np.testing.assert_allclose(
+        model.fit(X, y > 0, weights).decision_function(X), ascended, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
@@ -109,6 +138,14 @@ def test_sorted_uneven_and_empty_shards_give_the_same_model(model):
     np.testing.assert_allclose(fitted[0].coef_, clone(model).fit_dataset(data).coef_, atol=1e-6)
     for other in fitted[1:]:
         np.testing.assert_array_equal(other.coef_, fitted[0].coef_)
+
+
+def test_shards_refine_a_wide_ridge_together():
+    X, y, _ = table(900, 410)
+    data = Ridge()._ingest(X, y, None)
+    first, *others = fit_on_shards(Ridge(), data, np.split(np.arange(900), [200, 200]))
+    np.testing.assert_allclose(first.coef_, linear_model.Ridge().fit(X, y).coef_, atol=1e-11)
+    np.testing.assert_array_equal(first.coef_, others[1].coef_)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 JITTER = 1e-12
+# By the bytes in a float.
+FACTORISE, SOLVE = {4: lapack.spotrf, 8: lapack.dpotrf}, {4: blas.strsv, 8: blas.dtrsv}
 
 
 def add_to_diagonal(matrix: np.ndarray, values: Any) -> None:
@@ -20,7 +22,7 @@ def factorise(matrix: np.ndarray, jitter: float = JITTER) -> np.ndarray:
     while jitter < 1e3:
         raised = matrix.copy()
         add_to_diagonal(raised, jitter * floor)
-        factor, failed = lapack.dpotrf(raised.T, lower=True, overwrite_a=True)
+        factor, failed = FACTORISE[matrix.itemsize](raised.T, lower=True, overwrite_a=True)
         if not failed:
             return factor
         jitter *= 100
@@ -34,7 +36,9 @@ def is_collinear(factor: np.ndarray, matrix: np.ndarray, share: float) -> bool:
 
 def solve_with(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The matrix's inverse times the flattened `right`, in the shape of that."""
-    return lapack.dpotrs(factor, right.ravel(), lower=True)[0].reshape(right.shape)
+    solve = SOLVE[factor.itemsize]  # for one vector, several times as quick as LAPACK's potrs
+    halfway = solve(factor, right.ravel(), lower=True)
+    return solve(factor, halfway, lower=True, trans=True).reshape(right.shape)
 
 
 def inverse_from(factor: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ about as much. So small problems get Newton's method, and wide ones never hold a
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tercet.linear.cholesky import (
 )
 from tercet.linear.hessians import class_contrasts, loss_hessian, weighted_gram
 from tercet.linear.objective import Objective, Point
+from tercet.linear.rows import Rows
 from tercet.runtime.threads import check_cancelled, parallel_map
 
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -32,6 +34,38 @@ CONTRAST_SHARE = 0.3  # of their cost, that passes must reach: the blocks save m
 FLOAT32_PIVOT = 1e-8  # a feature that is this close to the span of others needs float64
 
 
+def _row_cost(unknowns: int) -> float:
+    return unknowns * (3 + 0.03 * unknowns)
+
+
+def matrix_cost(unknowns: int, n_rows: int) -> float:
+    """Rough nanoseconds to sum a matrix over so many rows, and to factorise it."""
+    return n_rows * _row_cost(unknowns) + 0.015 * unknowns**3
+
+
+class _Plan(NamedTuple):
+    size: int  # rows to sample for a matrix
+    cost: float  # nanoseconds
+
+
+NEVER = _Plan(0, np.inf)
+
+
+def _levelled(diagonal: np.ndarray, ridge: np.ndarray, rows: Rows) -> np.ndarray:
+    """The loss's diagonal, raised where it is under one common multiple of the penalty's.
+
+    With more features than rows, most directions feel the penalty alone. Steps in proportion to
+    its inverse never stray into them, so only the strongest features are scaled one by one.
+    """
+    if rows.width <= rows.n_total:
+        return diagonal
+    penalised = (ridge[:, 0] > 0) & (rows.factor > 0)
+    ratios, strong = diagonal[penalised, 0] / ridge[penalised, 0], (rows.n_total + 1) // 2
+    if len(ratios) <= rows.n_total:
+        return diagonal
+    return np.maximum(diagonal, np.partition(ratios, -strong)[:-strong].sum() / strong * ridge)
+
+
 class Curvature:
     """The current estimate for one objective. `solve` multiplies by its inverse."""
 
@@ -44,38 +78,37 @@ class Curvature:
         width, n_outputs = objective.shape
         self.pass_cost = objective.rows.pass_cost(n_outputs) + ITERATION_COST
         self._whole = self._plan(width * n_outputs, ROWS_PER_UNKNOWN)
-        self._shared = self._plan(width, ROWS_PER_SHARED_FEATURE) if n_outputs > 1 else (0, np.inf)
+        self._shared = self._plan(width, ROWS_PER_SHARED_FEATURE) if n_outputs > 1 else NEVER
         self._contrasts_cost = np.inf
-        if self._whole[1] == np.inf and n_outputs * width**2 <= MOST_BLOCK_CELLS:
-            self._contrasts_cost = CONTRAST_SHARE * n_outputs * (self._shared[1] + ITERATION_COST)
+        if self._whole is NEVER and n_outputs * width**2 <= MOST_BLOCK_CELLS:
+            self._contrasts_cost = CONTRAST_SHARE * n_outputs * (self._shared.cost + ITERATION_COST)
         self._whole_at = self._shared_at = self._contrasts_at = objective.n_passes
 
-    def _plan(self, unknowns: int, rows_per_unknown: int) -> tuple[int, float]:
-        """The rows to sample for a matrix, and its cost."""
+    def _plan(self, unknowns: int, rows_per_unknown: int) -> _Plan:
         if unknowns > LARGEST_MATRIX:
-            return 0, np.inf
-        n_rows, per_row = self.objective.rows.n_total, unknowns * (3 + 0.03 * unknowns)
+            return NEVER
+        n_rows, per_row = self.objective.rows.n_total, _row_cost(unknowns)
         size = max(rows_per_unknown * unknowns, int(self.pass_cost / per_row / 2))
         size = n_rows if 1.5 * size > n_rows else size
-        return size, size * per_row + 0.015 * unknowns**3
+        return _Plan(size, matrix_cost(unknowns, size))
 
     def distrust(self) -> None:
         """The sample may have missed rows that matter: take more next time."""
         size, cost = self._whole
         if size < self.objective.rows.n_total:
-            self._whole = 2 * size, 1.3 * cost
+            self._whole = _Plan(2 * size, 1.3 * cost)
 
     def update(self, point: Point, insist: bool = False) -> bool:
         """Makes a new estimate if one is due. `insist` asks for a matrix, whatever it costs."""
         passes = self.objective.n_passes
-        if (passes - self._whole_at + 1) * self.pass_cost >= self._whole[1] or (
-            insist and self._whole[1] <= self._shared[1]
+        if (passes - self._whole_at + 1) * self.pass_cost >= self._whole.cost or (
+            insist and self._whole.cost <= self._shared.cost
         ):
             self._make_whole(point)
         elif (passes - self._contrasts_at) * self.pass_cost >= self._contrasts_cost:
             self._make_contrasts(point)
         elif not self.is_whole and (
-            insist or (passes - self._shared_at + 1) * self.pass_cost >= self._shared[1]
+            insist or (passes - self._shared_at + 1) * self.pass_cost >= self._shared.cost
         ):
             self._make_shared(point)
         elif self.is_diagonal and passes >= self._diagonal_due:
@@ -89,9 +122,10 @@ class Curvature:
         rows, self._diagonal_due = self.objective.rows, 3 * self.objective.n_passes + 5
         mean = rows.mean[:, None]
         each = max(point.curvature / point.theta.shape[1], 1e-6 * rows.n_total)
-        inverse = 1 / (each * np.maximum(1 - mean**2, 1e-6) + self.objective.penalty.ridge)
+        ridge = self.objective.penalty.ridge
+        inverse = 1 / (_levelled(each * np.maximum(1 - mean**2, 1e-6), ridge, rows) + ridge)
         if not mean[:-1].any():
-            inverse[-1] = 1 / (each + self.objective.penalty.ridge[-1])
+            inverse[-1] = 1 / (each + ridge[-1])
             self.solve = lambda gradient: gradient * inverse
             return
         # Uncentred features add each * mean mean', which the Sherman-Morrison formula inverts.
@@ -100,7 +134,7 @@ class Curvature:
         self.solve = lambda gradient: gradient * inverse - lean * (lean.T @ gradient)
 
     def _inverse_block(self, curvature: np.ndarray, damping: float) -> np.ndarray:
-        rows, size = self.objective.rows, self._shared[0]
+        rows, size = self.objective.rows, self._shared.size
         block = weighted_gram(rows, curvature, size, self.phase)
         # Damping covers the sample's noise, and keeps an explicit inverse accurate.
         noise = (
@@ -118,7 +152,8 @@ class Curvature:
             curvature, SHARED_DAMPING * (size < self.objective.rows.n_total)
         )
         self.solve = lambda gradient: inverse @ gradient
-        self._shared_at, self._shared = self.objective.n_passes, (size, 2 * cost + self.pass_cost)
+        self._shared_at = self.objective.n_passes
+        self._shared = _Plan(size, 2 * cost + self.pass_cost)
 
     def _make_contrasts(self, point: Point) -> None:
         """A block for each contrast of classes: some are far easier to tell apart than others."""
@@ -138,12 +173,12 @@ class Curvature:
             return (inverses @ along[:, :, None])[:, :, 0].T @ directions
 
         self.solve, self.is_damped = solve, True
-        self._shared = self._shared[0], np.inf
+        self._shared = _Plan(self._shared.size, np.inf)
         self._contrasts_at = self.objective.n_passes
         self._contrasts_cost *= 2
 
     def whole_matrix(self, point: Point) -> np.ndarray:
-        matrix = loss_hessian(self.objective, point.theta, self._whole[0], self.phase)
+        matrix = loss_hessian(self.objective, point.theta, self._whole.size, self.phase)
         ridge = self.objective.penalty.ridge
         add_to_diagonal(matrix, ridge.repeat(point.theta.shape[1]))
         return matrix

@@ -16,6 +16,7 @@ from tercet.runtime.compiler import inline, kernel
 from tercet.runtime.structs import Struct, aligned_zeros
 
 REGISTER_BYTES = 32
+FETCHED_WIDTH = 128  # fetching a wider tile early would push the current one out of the cache
 
 
 class DenseScratch(Struct):
@@ -93,7 +94,7 @@ def _add_gradient(tiles: np.ndarray, t: int, slopes: np.ndarray, partial: np.nda
     long = _as_floats(tiles, simd.splat(np.int8(0), 256))
     lanes = REGISTER_BYTES // tiles.itemsize
     for j in range(tiles.shape[1]):
-        for at in range(0, TILE, 2 * lanes):
+        for at in range(0, TILE if tiles.shape[1] <= FETCHED_WIDTH else 0, 2 * lanes):
             simd.prefetch(tiles, (t + 1, j, at))
         for at in range(0, TILE, 8 * lanes):
             x = simd.load(tiles, (t, j, at), long)

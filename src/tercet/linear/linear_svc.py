@@ -10,17 +10,14 @@ import numpy as np
 from tercet.core.rules import POSITIVE, one_of
 from tercet.data.dataset import Dataset
 from tercet.data.reduce import Reduce
+from tercet.linear.ascent import ascend_dual, suits_ascent
 from tercet.linear.descent import Limits, Solution
-from tercet.linear.hinge import ascend_dual, minimise_hinge
+from tercet.linear.hinge import minimise_hinge
 from tercet.linear.losses import HINGE
 from tercet.linear.model import FLOAT32_TOL, NO_SOLVER, SHARED_RULES, LinearClassifier
 from tercet.linear.newton import minimise
 from tercet.linear.objective import Objective, loss_on
 from tercet.linear.problem import Problem, pose
-from tercet.linear.rows import Rows
-
-WIDE = 256  # up to this many features, Newton's method is quicker on sparse rows too
-STIFF = 3  # C times a row's squared length, beyond which coordinate ascent crawls on tall data
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -80,24 +77,16 @@ class LinearSVC(LinearClassifier):
         self._keep(problem, solutions, deadline)
         self.n_iter_ = int(self.n_iter_.max())
 
-    def _suits_dual(self, rows: Rows, C: float) -> bool:
-        is_plain = self.penalty == "l2" and not self.standardize and rows.reduce is None
-        if not (is_plain and rows.table.is_sparse and rows.width > WIDE):
-            return False
-        spreads = 1 / rows.factor[:-1][rows.factor[:-1] > 0]
-        is_stiff = rows.n_total > len(spreads) and C * (spreads @ spreads) > STIFF
-        return self.loss == "hinge" or not is_stiff
-
     def _solve(self, problem: Problem, signs: np.ndarray, limits: Limits) -> Solution:
         rows, start, spent = problem.rows, None, 0
-        C, constant = self.C * problem.mean_weight, self.fit_intercept * self.intercept_scaling
-        if self._suits_dual(rows, C):
-            solution = ascend_dual(rows, signs, C, self.loss != "hinge", constant, limits)
+        is_squared = self.loss != "hinge"
+        if self.penalty == "l2" and suits_ascent(problem, self.C, is_squared):
+            solution = ascend_dual(problem, signs, self.C, is_squared, limits)
             if solution.converged or solution.n_iter >= limits.max_iter:
                 return solution
             start, spent = solution.theta, solution.n_iter
             limits = replace(limits, max_iter=limits.max_iter - spent)
         penalty = problem.penalty(1 / self.C, float(self.penalty == "l1"))
         objective = Objective(rows, loss_on(rows, HINGE, signs), penalty)
-        solution = (minimise_hinge if self.loss == "hinge" else minimise)(objective, limits, start)
+        solution = (minimise if is_squared else minimise_hinge)(objective, limits, start)
         return replace(solution, n_iter=solution.n_iter + spent)

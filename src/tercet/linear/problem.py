@@ -1,6 +1,7 @@
 """From a dataset to a solver's rows and penalty."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ class Problem:
         ridge = np.minimum(strength * (1 - l1_ratio) * seen**2, 1e150) + unused
         lasso = strength * l1_ratio * seen if strength * l1_ratio else None
         return Penalty(ridge, lasso, is_none=not strength)
+
+    @cached_property
+    def matrix_as_penalised(self) -> np.ndarray:
+        """Dense rows, less the constant, in the units whose coefficients the penalty sees."""
+        rows, penalised = self.rows, self.penalised[:-1]
+        matrix = rows.table.matrix(getattr(rows.table.values, "dtype", float)) - rows.centre
+        matrix *= rows.factor[:-1] / np.where(penalised > 0, penalised, np.inf)
+        return matrix
 
 
 def _design_table(

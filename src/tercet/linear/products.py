@@ -74,11 +74,15 @@ def _sum_products(
             out[i, j] = out[j, i] = simd.sum_lanes(simd.load(partial, (i, j, 0), LANES))
 
 
+def wide_gram_matrix(rows: Rows, source: Source, dtype: Any) -> np.ndarray:
+    return rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T, source, dtype)
+
+
 def gram_matrix(rows: Rows, source: Source) -> np.ndarray:
     """Of a source that `rows.source` made, over all workers."""
     width = rows.width + source.has_targets
     if width > NARROW:
-        return rows.sum_over_chunks(lambda chunk, _: chunk @ chunk.T, source)
+        return wide_gram_matrix(rows, source, np.float64)
     side = width + -width % SIDE
 
     def products(start: int, stop: int) -> np.ndarray:

@@ -152,14 +152,17 @@ class Rows:
         return summed(total, self.reduce) if self.reduce else total
 
     def sum_over_chunks(
-        self, function: Callable[[np.ndarray, slice], np.ndarray], source: Source | None = None
+        self,
+        function: Callable[[np.ndarray, slice], np.ndarray],
+        source: Source | None = None,
+        dtype: Any = np.float64,
     ) -> np.ndarray:
-        """The sum of function(chunk, where), where a chunk is a float64 array, features by rows."""
+        """The sum of function(chunk, where), where a chunk is an array of features by rows."""
         source = source or self.source()
         height = self.width + source.has_targets
 
         def on_chunk(start: int, stop: int) -> np.ndarray:
-            chunk = np.empty((1, height, whole_tiles(stop - start)))
+            chunk = np.empty((1, height, whole_tiles(stop - start)), dtype)
             pack(source, start, stop, new_buffer(), chunk)
             return function(chunk[0, :, : stop - start], slice(start, stop))
 
