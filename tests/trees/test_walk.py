@@ -113,6 +113,7 @@ def test_one_tree_on_a_wide_table_equals_its_naive_twin(container, flags, seed):
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_rows_of_few_cells_equal_their_naive_twin(cost_of_hopping, outputs, monkeypatch):
     monkeypatch.setattr(walk, "_cost_of_hopping", lambda *arguments: cost_of_hopping)
+    monkeypatch.setattr(walk, "STEPS_PER_ESTIMATE", 0)
     rng = np.random.default_rng(outputs)
     forest = join([random_tree(rng, [0, 4], outputs) for _ in range(12)])
     forest.nodes["threshold"] = np.round(forest.nodes["threshold"] / 20 - 5)

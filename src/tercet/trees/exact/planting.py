@@ -44,7 +44,7 @@ FIRST_VALUES = 1 << 14
 LEAST_EVIDENCE = 0.3  # scores change little from here to 1
 FEW_LEAVES = 256
 # Past both sizes, each value that a large node reads is a cache miss, where keys share their lines.
-CACHED_BYTES, NARROW_ROW_BYTES = 1 << 24, 256
+FEW_ROWS, NARROW_ROW_BYTES = 1 << 13, 256
 SCATTERED_ROWS = 256
 
 
@@ -210,8 +210,7 @@ def _harvest(batch: Batch) -> Grown:
 
 def _most_rows_together(table: Table) -> int:
     """The largest node that gains by reading a dense table's own values."""
-    row_bytes = table.cells.stride[0]
-    is_near = row_bytes <= NARROW_ROW_BYTES or row_bytes * table.n_rows <= CACHED_BYTES
+    is_near = table.n_rows <= FEW_ROWS or table.cells.stride[0] <= NARROW_ROW_BYTES
     return sys.maxsize if is_near else SCATTERED_ROWS
 
 

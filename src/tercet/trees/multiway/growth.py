@@ -15,62 +15,29 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline, kernel
-from tercet.runtime.structs import Struct
 from tercet.runtime.threads import check_cancelled
 from tercet.trees.buffers import doubled
+from tercet.trees.multiway.branches import sort_by_branch
 from tercet.trees.multiway.pessimism import estimated_errors
 from tercet.trees.multiway.scan import WEIGHT_TOLERANCE, term
-from tercet.trees.multiway.search import Search, choose_split, sort_by_branch
-
-NODE = np.dtype(
-    [
-        ("feature", "i8"),  # -1 in a leaf
-        ("threshold", "f8"),
-        ("cut", "i8"),  # the highest key at or under the threshold
-        ("branch", "i8"),  # of its parent: a category's code, or 0 and 1 around a threshold
-        ("parent", "i8"),
-        ("first_child", "i8"),  # children are linked in order of branch; 0 ends the list
-        ("sibling", "i8"),
-        ("weight", "f8"),  # 0: no longer in the tree
-        ("mistakes", "f8"),  # on the training rows, by the subtree before pruning
-        # The rest describes the walk's current visit.
-        ("mode", "i8"),
-        ("stage", "i8"),
-        ("depth", "i8"),
-        ("start", "i8"),  # of its entries
-        ("cursor", "i8"),  # the first entry of the next branch
-        ("gaps", "i8"),
-        ("stop", "i8"),
-        ("free", "i8"),  # the first entry that no node on the way from the root uses
-        ("last_child", "i8"),
-        ("known", "f8"),  # the weight of the entries that are not gaps
-        ("leaf_mistakes", "f8"),
-        ("leaf_errors", "f8"),  # estimated: if it were a leaf,
-        ("tree_errors", "f8"),  # as it is,
-        ("raised_errors", "f8"),  # and if its heaviest child took its place
-    ]
+from tercet.trees.multiway.search import Search, choose_split
+from tercet.trees.multiway.state import (
+    DESCENDING,
+    GROW,
+    NEW,
+    NODE,
+    ON_TRIAL,
+    REPRUNE,
+    TRIAL,
+    Growth,
 )
-GROW, REPRUNE, TRIAL = range(3)
-NEW, DESCENDING, ON_TRIAL = range(3)
+
 DONE = -1
 CELLS_PER_CALL = 4_000_000
 # C4.5 prefers the smaller tree unless the larger one is better by this many errors.
 TRAINING_SLACK, ESTIMATE_SLACK = 1e-3, 0.1 + WEIGHT_TOLERANCE
-
-
-class Growth(Struct):
-    search: Search
-    entries: np.ndarray  # ENTRY
-    nodes: np.ndarray  # NODE
-    n_nodes: np.ndarray  # one number
-    class_weights: np.ndarray  # nodes by classes
-    totals: np.ndarray  # per class, of the entries that were weighed last
-    max_depth: int
-    leaf_penalty: float
-    confidence: float  # 0: no pruning
-    z: float
-    raises_subtrees: bool
 
 
 @helper
@@ -83,7 +50,7 @@ def _weigh(growth: Growth, start: int, stop: int) -> tuple[float, float]:
         totals[labels[growth.entries[at].row]] += growth.entries[at].weight
     weight, heaviest = 0.0, 0.0
     for label in range(len(totals)):
-        weight, heaviest = weight + totals[label], max(heaviest, totals[label])
+        weight, heaviest = weight + totals[label], simd.maximum(heaviest, totals[label])
     return weight, heaviest
 
 
@@ -154,7 +121,7 @@ def _enter(growth: Growth, index: int) -> None:
 def _visit(growth: Growth, index: int, parent: int, mode: int, start: int, stop: int) -> int:
     node, above = growth.nodes[index], growth.nodes[parent]
     node.parent, node.mode, node.stage, node.depth = parent, mode, NEW, above.depth + 1
-    node.start, node.stop, node.free = start, stop, max(stop, above.free)
+    node.start, node.stop, node.free = start, stop, simd.maximum(stop, above.free)
     return index
 
 
@@ -208,7 +175,7 @@ def _prune(growth: Growth, index: int) -> int:
         if nodes[heaviest].feature >= 0:
             node.stage = ON_TRIAL
             return _visit(growth, heaviest, index, TRIAL, node.start, node.stop)
-    if node.leaf_errors <= min(node.tree_errors, node.raised_errors) + ESTIMATE_SLACK:
+    if node.leaf_errors <= simd.minimum(node.tree_errors, node.raised_errors) + ESTIMATE_SLACK:
         node.feature = -1
     elif node.raised_errors <= node.tree_errors + ESTIMATE_SLACK:
         _raise(nodes, node)

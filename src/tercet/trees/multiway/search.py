@@ -1,4 +1,4 @@
-"""Choosing the split of an ID3 or C4.5 node, and sorting its entries by branch.
+"""Choosing the split of an ID3 or C4.5 node.
 
 An entry is a row of the ranked table with a weight, which is a fraction of the row's own where
 C4.5 has shared it between branches. Classes are renumbered in each node, as deep ones hold few.
@@ -22,7 +22,7 @@ from tercet.data.ranks import (
     value_of,
 )
 from tercet.runtime import simd
-from tercet.runtime.compiler import helper, inline
+from tercet.runtime.compiler import helper
 from tercet.runtime.demand import on_demand
 from tercet.runtime.structs import Struct
 from tercet.trees.multiway.scan import (
@@ -36,7 +36,7 @@ from tercet.trees.multiway.scan import (
     term,
     weigh_known,
 )
-from tercet.trees.sorting import set_item, sort_items
+from tercet.trees.sorting import set_item
 
 ENTRY = np.dtype([("weight", "f8"), ("branch", "i4"), ("row", "i4")])
 # Gains this close are tied. C4.5's is Weka's; ID3's only absorbs rounding.
@@ -232,64 +232,3 @@ def choose_split(search: Search, run: np.ndarray, totals: np.ndarray) -> tuple[i
         return found.feature, 0, 0.0
     cut, threshold = _place_threshold(search, found)
     return found.feature, cut, threshold
-
-
-@inline
-def _key(ranks: Ranks, row: int, feature: int) -> int:
-    if not ranks.is_sparse:
-        return key_at(key_bytes(ranks, feature), row)
-    low, high = ranks.by_row.start[row], ranks.by_row.start[row + 1]
-    while low < high:
-        probe = (low + high) // 2
-        if ranks.by_row.index[probe] == feature:
-            return ranks.by_row.key[probe]
-        low, high = (probe + 1, high) if ranks.by_row.index[probe] < feature else (low, probe)
-    return ranks.zero_key[feature]
-
-
-@helper
-def _heaviest_branch(run: np.ndarray) -> int:
-    heaviest, most, weight = 0, 0.0, 0.0
-    for i in range(len(run)):
-        weight += run[i].weight
-        if i + 1 == len(run) or run[i + 1].branch != run[i].branch:
-            if weight > most:
-                heaviest, most = run[i].branch, weight
-            weight = 0.0
-    return heaviest
-
-
-@helper
-def _sort_entries(scan: Scan, run: np.ndarray, gap: int) -> tuple[int, float]:
-    """By branch. Returns the number and the weight of the entries before the gaps."""
-    for i in range(len(run)):
-        set_item(scan.sorter.items, i, run[i].branch, run[i].row, run[i].weight)
-    sort_items(scan.sorter, len(run), gap + 1)
-    items, n_known, known = scan.sorter.ordered, 0, 0.0
-    for i in range(len(run)):
-        run[i].branch, run[i].row, run[i].weight = items[i].rank, items[i].label, items[i].weight
-        if items[i].rank < gap:
-            n_known, known = n_known + 1, known + items[i].weight
-    return n_known, known
-
-
-@helper
-def sort_by_branch(search: Search, run: np.ndarray, feature: int, cut: int) -> tuple[int, float]:
-    """Returns the number and the weight of the entries that have a branch. Gaps follow them."""
-    ranks, n_levels = search.ranks, search.ranks.n_levels[feature]
-    gap = n_levels if n_levels else 2
-    for i in range(len(run)):
-        key = _key(ranks, run[i].row, feature)
-        if key == ranks.layout[feature, N_VALUES]:
-            run[i].branch = gap
-        else:
-            run[i].branch = (
-                np.int64(value_of(ranks, feature, key, LOWEST)) if n_levels else key > cut
-            )
-    n_known, known = _sort_entries(search.scan, run, gap)
-    if search.is_c45 or n_known == len(run):
-        return n_known, known
-    heaviest = _heaviest_branch(run[:n_known])
-    for i in range(n_known, len(run)):
-        run[i].branch = heaviest
-    return _sort_entries(search.scan, run, gap)
