@@ -22,8 +22,9 @@ from tercet.svm.svr import SVR
 
 BOOSTING, FOREST, KERNEL, LINEAR = "boosting", "forest", "kernel", "linear"
 SLOWEST_RATE, FASTEST_RATE, MOST_ROUNDS = 0.03, 0.25, 4000
-# On a small table, boosters are compared at this rate or more, and only their refits learn slowly.
-SMALL, QUICK_RATE = 2000, 0.07
+# On a small table, boosters are compared at a quick rate, and only their refits learn slowly. It is
+# quicker still with many classes, each of which adds a tree to every round.
+SMALL, QUICK_RATES, QUICK_RATE_PER_OUTPUT = 2000, (0.07, 0.16), 0.023
 USUAL_LEAVES = 30_000  # of a booster's trees together, per output
 MOST_TREES, FEWEST_TREES = 40, 12  # of a fold's forest
 LARGE, WIDE = 100_000, 1000  # rows, and columns with categories spelt out
@@ -133,7 +134,8 @@ class Portfolio:
         at_rate_one = distance * shape.round_seconds(leaves)
         rate = max(at_rate_one / self._affordable(share), distance / self._usual_rounds(leaves))
         refit_rate = round(float(np.clip(rate, SLOWEST_RATE, FASTEST_RATE)), 3)
-        rate = max(refit_rate, QUICK_RATE) if shape.n_rows < SMALL else refit_rate
+        quick_rate = round(float(np.clip(QUICK_RATE_PER_OUTPUT * shape.n_outputs, *QUICK_RATES)), 3)
+        rate = max(refit_rate, quick_rate) if shape.n_rows < SMALL else refit_rate
         settings = {
             "n_estimators": MOST_ROUNDS,
             "learning_rate": rate,
