@@ -18,7 +18,7 @@ from tercet import (
     RandomForestRegressor,
 )
 from tercet.data.dataset import ingest
-from tercet.trees.exact import planting
+from tercet.trees.exact import source
 
 pytestmark = pytest.mark.kernels
 X, y = make_friedman1(600, 7, noise=1, random_state=0)
@@ -172,7 +172,7 @@ def test_random_splits_on_values_are_those_on_ranks(most_rows, criterion, option
     kind = ExtraTreesRegressor if regresses else tercet.ExtraTreesClassifier
     model, forests = kind(2, criterion=criterion, random_state=0, **options), []
     for limit in most_rows, 0:
-        monkeypatch.setattr(planting, "_most_rows_together", lambda table, limit=limit: limit)
+        monkeypatch.setattr(source, "_most_rows_together", lambda table, limit=limit: limit)
         model.fit(frame, y if regresses else y.astype(int) // 6, np.arange(600) % 4)
         forests.append(model.forest_)
     np.testing.assert_array_equal(forests[0].nodes, forests[1].nodes)

@@ -1,22 +1,20 @@
 """Growing trees on a dataset: the Python side of the grower."""
 
 import math
-import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tercet.data.dataset import Dataset
-from tercet.data.ranked import ranked, unranked
-from tercet.data.table import NO_INTEGERS, Table
+from tercet.data.table import NO_INTEGERS
 from tercet.runtime.threads import check_cancelled
 from tercet.trees.buffers import doubled
 from tercet.trees.exact import loop
 from tercet.trees.exact.parameters import GrowthParameters, feature_count, row_count
 from tercet.trees.exact.pruning import worth_keeping
-from tercet.trees.exact.row_keys import NO_ROW_KEYS, row_keys
 from tercet.trees.exact.scratch import new_scratch
+from tercet.trees.exact.source import open_source
 from tercet.trees.exact.state import (
     ABSOLUTE,
     ENTROPY,
@@ -42,10 +40,6 @@ CRITERIA = {
 MOST_REPEATS = 2**31 - 1
 FIRST_VALUES = 1 << 14
 LEAST_EVIDENCE = 0.3  # scores change little from here to 1
-FEW_LEAVES = 256
-# Past both sizes, each value that a large node reads is a cache miss, where keys share their lines.
-FEW_ROWS, NARROW_ROW_BYTES = 1 << 13, 256
-SCATTERED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -76,61 +70,56 @@ class Planter:
 
         With `doubts_categories`, a category gets its best subset only where it clearly matters.
         """
-        table, criterion = data.root.table, CRITERIA[model.criterion]
-        reads_values = random_cuts and criterion != ABSOLUTE and not (table.is_sparse or max_bins)
-        rows_together = _most_rows_together(table) if reads_values else 0
-        has_levels = table.schema.n_levels.any()
-        is_plain = reads_values and table.is_complete and not has_levels
-        needs_keys = not is_plain or rows_together < data.n_rows
-        self._table = ranked(data, max_bins, model.n_jobs) if needs_keys else unranked(table)
-        self._cells = table.cells
+        criterion, n_rows = CRITERIA[model.criterion], data.n_rows
         two_classes = criterion == GINI and data.n_classes <= 2
-        rows = np.arange(data.n_rows) if data.rows is None else data.rows
-        counts: Any = 1
-        if data.repeats is not None and not resampled:
-            counts = np.minimum(data.repeats, MOST_REPEATS).astype(np.int64)
-        self._by_y = np.argsort(data.y, kind="stable") if criterion == ABSOLUTE else slice(None)
-        self._order = (rows + (counts << 32))[self._by_y]
-        self._y = data.y.astype(np.float64, copy=False)[self._by_y]
+        max_depth = min(model.max_depth or n_rows, n_rows)
+        self._most_leaves = min(n_rows, 1 << min(max_depth, 62), model.max_leaf_nodes or n_rows)
+        can_use_values = random_cuts and criterion != ABSOLUTE
+        self._source = open_source(data, max_bins, self._most_leaves, can_use_values, model.n_jobs)
+        total = self._list_rows(data, None if resampled else data.repeats, criterion == ABSOLUTE)
         y_scale = 1.0 if data.n_classes else _scale_of(np.abs(data.y))
         # One unit of the kernel's impurity in scikit-learn's terms: Gini, bits or units of y.
         units = {GINI: 1.0 + two_classes, ENTROPY: 1 / math.log(2), ABSOLUTE: 1 / y_scale}
         self.unit = units.get(criterion) or 1 / y_scale / y_scale
-        total = data.n_rows if isinstance(counts, int) else int(counts.sum())
         min_leaf = row_count(model.min_samples_leaf, total)
         self._rules = Rules(
             criterion=SQUARES if two_classes else criterion,
             n_classes=data.n_classes,
             max_features=feature_count(model.max_features, data.table.n_features),
             random_cuts=random_cuts,
-            most_rows_together=rows_together,
-            least_evidence=LEAST_EVIDENCE * (doubts_categories and has_levels),
-            max_depth=min(model.max_depth or data.n_rows, data.n_rows),
-            max_splits=min((model.max_leaf_nodes or 1) - 1, data.n_rows),
+            most_rows_together=self._source.most_rows_together,
+            least_evidence=LEAST_EVIDENCE
+            * (doubts_categories and data.table.schema.n_levels.any()),
+            max_depth=max_depth,
+            max_splits=min((model.max_leaf_nodes or 1) - 1, n_rows),
             min_split=max(row_count(model.min_samples_split, total), 2 * min_leaf),
             min_leaf=min_leaf,
             min_weight_share=model.min_weight_fraction_leaf,
             min_gain_share=self._in_units(model.min_impurity_decrease),
             is_limited=min_leaf > 1 or model.min_weight_fraction_leaf > 0,
             keeps_draws=keeps_draws,
-            rows_repeat=table.is_sparse and data.rows is not None and np.bincount(rows).max() > 1,
+            rows_repeat=data.table.is_sparse and _has_repeats(data.rows),
             weight_scale=1.0 if resampled or data.weights is None else _scale_of(data.weights),
             y_scale=y_scale,
         )
-        self._by_row = NO_ROW_KEYS
-        if not is_plain and self._most_leaves(data.n_rows) > FEW_LEAVES:
-            ranks = self._table.ranks
-            self._by_row = data.shared(("row keys", max_bins), lambda root: row_keys(ranks))
         self._alpha = self._in_units(model.ccp_alpha)
-        self._sizes = max(data.n_rows, data.root.n_rows), data.n_classes, self._rules.rows_repeat
+        self._sizes = max(n_rows, data.root.n_rows), data.n_classes, self._rules.rows_repeat
         # Small fits on one dataset, as in boosting, would otherwise spend their time allocating.
         self._spare: list[Scratch] = data.shared(
             ("scratch", max_bins, *self._sizes), lambda root: []
         )
 
-    def _most_leaves(self, n_rows: int) -> int:
-        rules = self._rules
-        return min(n_rows, 1 << min(rules.max_depth, 62), (rules.max_splits or n_rows) + 1)
+    def _list_rows(self, data: Dataset, repeats: np.ndarray | None, by_y: bool) -> int:
+        """Lays the rows out for `Batch`. Returns how many they count as."""
+        rows, total = np.arange(data.n_rows) if data.rows is None else data.rows, data.n_rows
+        counts: Any = 1
+        if repeats is not None:
+            counts = np.minimum(repeats, MOST_REPEATS).astype(np.int64)
+            total = int(counts.sum())
+        self._by_y = np.argsort(data.y, kind="stable") if by_y else slice(None)
+        self._order = (rows + (counts << 32))[self._by_y]
+        self._y = data.y.astype(np.float64, copy=False)[self._by_y]
+        return total
 
     def _in_units(self, impurity: float) -> float:
         return impurity and (impurity / self.unit if self.unit else math.inf)
@@ -148,8 +137,7 @@ class Planter:
         return self._run(replace(self._rules, max_splits=0), self._batch(weights, seeds, *guide))
 
     def _batch(self, weights: np.ndarray, seeds: np.ndarray, *guide: np.ndarray) -> Batch:
-        rules, (n_trees, n_rows) = self._rules, weights.shape
-        leaves = self._most_leaves(n_rows)
+        rules, n_trees, leaves = self._rules, len(seeds), self._most_leaves
         n_nodes, width = 2 * leaves * n_trees, max(1, rules.n_classes)
         n_values = leaves * n_trees + 1
         n_values = min(n_values, FIRST_VALUES // width + 1) if rules.n_classes else n_values
@@ -178,11 +166,12 @@ class Planter:
         )
 
     def _run(self, rules: Rules, batch: Batch) -> Grown:
+        cells, table, by_row, _ = self._source
         try:
             scratch = self._spare.pop()
         except IndexError:
-            scratch = new_scratch(self._table.ranks, *self._sizes)
-        grower = Grower(self._cells, self._table.ranks, self._by_row, rules, scratch)
+            scratch = new_scratch(table.ranks, *self._sizes)
+        grower = Grower(cells, table.ranks, by_row, rules, scratch)
         while (status := loop.grow(grower, batch)) != loop.DONE:
             check_cancelled()
             if status == loop.NEEDS_VALUES:
@@ -208,10 +197,8 @@ def _harvest(batch: Batch) -> Grown:
     return Grown(forest, gains, batch.impurity, batch.draws[:n_values])
 
 
-def _most_rows_together(table: Table) -> int:
-    """The largest node that gains by reading a dense table's own values."""
-    is_near = table.n_rows <= FEW_ROWS or table.cells.stride[0] <= NARROW_ROW_BYTES
-    return sys.maxsize if is_near else SCATTERED_ROWS
+def _has_repeats(rows: np.ndarray | None) -> bool:
+    return rows is not None and np.bincount(rows).max() > 1
 
 
 def _scale_of(sizes: np.ndarray) -> float:
