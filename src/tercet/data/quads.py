@@ -8,6 +8,7 @@ from tercet.data.cells import Cells, read_feature
 from tercet.runtime import simd
 from tercet.runtime.compiler import helper, inline
 from tercet.runtime.demand import on_demand
+from tercet.runtime.structs import CACHE_LINE
 
 QUAD = 4
 
@@ -55,10 +56,12 @@ def _transpose(
             c, d = address + rows[start + i + 2] * stride, address + rows[start + i + 3] * stride
             _store_square((a, b, c, d), out, i, dtype)
         return
+    # The next rows follow in memory. Each quad fetches as much of them as it reads of these.
+    ahead = simd.array_at(cells.address[0] + (start + count) * stride, 1, dtype)
     for i in range(0, count, QUAD):
+        for cell in range(0, QUAD * QUAD, CACHE_LINE // ahead.itemsize):
+            simd.prefetch(ahead, feature * count + QUAD * i + cell)
         at = address + (start + i) * stride
-        for row in range(QUAD):  # the next call is for the rows that follow
-            simd.prefetch(simd.array_at(at + (count + row) * stride, 1, dtype), 0)
         _store_square((at, at + stride, at + 2 * stride, at + 3 * stride), out, i, dtype)
 
 

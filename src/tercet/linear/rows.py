@@ -144,7 +144,7 @@ class Rows:
                 total += function(start, min(start + step, last))
             return total
 
-        n_tasks = 2 * max(1, min(count // (4 * step), 2**23 // self.width**2, 32) // 2)
+        n_tasks = 2 * max(1, min(count // step, 2**23 // self.width**2, 32) // 2)
         share = max(whole_tiles(-(-count // n_tasks)), step // 4)
         total, *others = parallel_ranges(add_up, count, share, self.n_jobs)
         for part in others:
