@@ -24,7 +24,7 @@ from tercet.trees.walking.steps import (
     holds_all,
     read_value,
 )
-from tercet.trees.walking.tiles import copy_rows, grade_rows, row_stride, scatter_rows
+from tercet.trees.walking.tiles import copy_rows, grade_rows, row_stride, scan_rows, scatter_rows
 
 BATCH, LATER_STEPS = 256, 6
 NODES_PER_LINE, FETCHED_NODES_PER_ROW = 8, 32
@@ -166,6 +166,7 @@ def walk_rows(
             rows = address + top * width * itemsize
             found |= oddities_at(rows, size * width, itemsize) if scans else 0
         elif cells.is_sparse:
+            found |= scan_rows(cells, top, size) if scans else 0
             scatter_rows(trees, cells, top, size, copy, False)
         else:
             copy_rows(trees, cells, top, size, copy)

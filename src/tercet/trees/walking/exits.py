@@ -1,6 +1,6 @@
 """Prediction for rows that are nearly all zeros, on which trees grow very deep.
 
-From any node, zeros lead down one *trail* of nodes to a leaf, which names the trail. A row leaves a
+From any node, zeros lead down one *trail* of nodes to a leaf. A row leaves a
 trail at the first test where one of its stored cells goes the other way. So it is enough to look at
 the tests of the features that the row stores, and then to hop from exit to exit.
 """
@@ -14,10 +14,10 @@ from tercet.runtime import simd
 from tercet.runtime.compiler import helper, kernel
 from tercet.runtime.structs import Struct
 from tercet.trees.forest import FLAG_BITS, LEAF
-from tercet.trees.walking.compact import VECTOR, Compact
+from tercet.trees.walking.compact import Compact
 from tercet.trees.walking.steps import add_answer
 
-# `earliness` counts a node's place from the end, so that 0 is free to mean "no exit".
+# A node's `earliness` counts its place from the end of the forest, from 1.
 TEST = np.dtype([("threshold", "f8"), ("trail", "i4"), ("earliness", "i4")])
 
 
@@ -25,6 +25,7 @@ class Exits(Struct):
     start: np.ndarray  # per feature: its first test
     tests: np.ndarray  # TEST
     trail_of: np.ndarray  # per node
+    leaf_of: np.ndarray  # per trail
     leads_to: np.ndarray  # by earliness: the trail of the child that a zero does not take
 
 
@@ -36,7 +37,9 @@ def exits_of(trees: Compact) -> Exits:
         start, n_nodes = np.zeros(len(trees.n_tests) + 1, np.int64), len(trees.nodes)
         start[:-1] = trees.n_tests.cumsum()
         start[-1] = start[-2]
-        exits = Exits(start, np.empty(start[-1], TEST), *np.empty((2, n_nodes + 1), np.int32))
+        trail_of, leads_to = np.empty((2, n_nodes + 1), np.int32)
+        leaf_of = np.empty(n_nodes - start[-1], np.int32)
+        exits = Exits(start, np.empty(start[-1], TEST), trail_of, leaf_of, leads_to)
         _list_tests(trees, exits)
         _known[trees] = exits
     return exits
@@ -45,10 +48,14 @@ def exits_of(trees: Compact) -> Exits:
 @kernel
 def _list_tests(trees: Compact, exits: Exits) -> None:
     """`start` comes in as where each feature's tests end."""
+    n_trails = 0
     for earliness in range(1, len(trees.nodes) + 1):
         at = len(trees.nodes) - earliness
-        node, exits.trail_of[at] = trees.nodes[at], at
-        if not node.test & LEAF:
+        node = trees.nodes[at]
+        if node.test & LEAF:
+            exits.trail_of[at], exits.leaf_of[n_trails] = n_trails, at
+            n_trails += 1
+        else:
             left, zero_side = at + node.child, node.threshold < 0
             exits.trail_of[at] = exits.trail_of[left + zero_side]
             exits.leads_to[earliness] = exits.trail_of[left + 1 - zero_side]
@@ -62,20 +69,15 @@ def _list_tests(trees: Compact, exits: Exits) -> None:
 
 
 @helper
-def _list_pairs(exits: Exits, cells: Cells, row: int, pairs: np.ndarray) -> int:
-    """Each test of each of the row's cells, in one list, so that one loop can go through them."""
-    size, steps = 0, simd.iota(VECTOR)
+def _mark_exits(exits: Exits, cells: Cells, row: int, stamp: int, first_exit: np.ndarray) -> None:
+    """Per trail that the row would leave: `stamp` plus the earliness of the first such test."""
     for cell in range(cells.indptr[row], cells.indptr[row + 1]):
-        feature, done = cells.indices[cell], 0
-        first, count = exits.start[feature], exits.start[feature + 1] - exits.start[feature]
-        while True:
-            simd.store(pairs, (0, size + done), steps + (first + done))
-            simd.store(pairs, (1, size + done), simd.like(steps, cell - cells.indptr[row]))
-            done += VECTOR
-            if done >= count:
-                break
-        size += count
-    return size
+        feature, value = cells.indices[cell], cells.data[cell]
+        for at in range(exits.start[feature], exits.start[feature + 1]):
+            test = exits.tests[at]
+            leaves = (value > test.threshold) != (test.threshold < 0)
+            mark = simd.select(leaves, stamp + test.earliness, 0)
+            first_exit[test.trail] = simd.maximum(first_exit[test.trail], mark)
 
 
 @kernel
@@ -85,28 +87,22 @@ def hop_rows(
     cells: Cells,
     rows: tuple[int, int],
     wanted: tuple[int, int],
-    pairs: np.ndarray,
     first_exit: np.ndarray,
     sums: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    """As `walk_rows`, with no gaps and no sets. `first_exit` is 0 for each trail, and stays so."""
+    """As `walk_rows`, with no gaps and no sets. `first_exit` starts as 0 for each trail."""
     out = simd.array_at(np.int64(sums.ctypes.data), sums.size, np.float64)
     for row in range(rows[0], rows[1]):
-        size, values = _list_pairs(exits, cells, row, pairs), cells.data[cells.indptr[row] :]
-        for i in range(size):
-            test = exits.tests[pairs[0, i]]
-            leaves = (values[pairs[1, i]] > test.threshold) != (test.threshold < 0)
-            first_exit[test.trail] = simd.maximum(first_exit[test.trail], test.earliness * leaves)
-            pairs[0, i] = test.trail
+        stamp = row * len(trees.nodes)  # no earlier row's mark is higher
+        _mark_exits(exits, cells, row, stamp, first_exit)
         for tree in range(wanted[0], wanted[1]):
             trail = exits.trail_of[trees.tree_start[tree]]
-            while first_exit[trail]:
-                trail = exits.leads_to[first_exit[trail]]
+            while first_exit[trail] > stamp:
+                trail = exits.leads_to[first_exit[trail] - stamp]
+            leaf = exits.leaf_of[trail]
             if len(reached):
-                reached[row, tree] = trail
+                reached[row, tree] = leaf
             else:
                 first = row * sums.shape[1] + trees.tree_output[tree]
-                add_answer(trees, np.int64(trees.nodes[trail].child), 1.0, out, first)
-        for i in range(size):
-            first_exit[pairs[0, i]] = 0
+                add_answer(trees, np.int64(trees.nodes[leaf].child), 1.0, out, first)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.cells import Cells, read_feature
+from tercet.data.cells import Cells, oddities_at, read_feature
 from tercet.runtime import simd
 from tercet.runtime.compiler import inline
 from tercet.runtime.demand import on_demand
@@ -64,6 +64,13 @@ def copy_rows(trees: Compact, cells: Cells, start: int, count: int, out: np.ndar
         size = simd.minimum(CACHED_ROWS, count - first)
         for column in range(len(trees.columns)):
             read_feature(cells, trees.columns[column], start + first, size, out[first:, column])
+
+
+@on_demand
+def scan_rows(cells: Cells, start: int, count: int) -> int:
+    """The oddities among a sparse table's cells in these rows."""
+    stored = cells.data[cells.indptr[start] : cells.indptr[start + count]]
+    return oddities_at(simd.convert(stored.ctypes.data, np.int64), len(stored), stored.itemsize)
 
 
 @on_demand

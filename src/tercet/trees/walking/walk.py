@@ -3,6 +3,7 @@
 Costs here are per row, in steps down a tree.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -81,14 +82,16 @@ def _run(forest: Forest, job: _Job, scan: bool) -> None:
     grades = trees.has_sets or steps > STEPS_PER_GRADE * width
     is_block = isinstance(values, np.ndarray) and values.flags.c_contiguous and table.rows is None
     in_place = is_block and (width == table.n_features or not grades)
-    if scan and not in_place:
-        refuse_infinity(table, job.n_jobs)
+    hops = math.inf
     if table.is_sparse and not trees.has_sets and table.n_rows * steps > STEPS_PER_ESTIMATE:
         hops = _cost_of_hopping(trees, table, len(job.wanted))
-        # Steps on grades take about half as long as those on values.
-        if hops * (1 + grades) < steps and (table.is_complete or not np.isnan(values.data).any()):
-            return _hop(trees, job, hops)
-    if _walk(trees, job, grades, in_place, scan and in_place):
+    may_hop = hops * (1 + grades) < steps  # a step on grades takes half as long as one on values
+    scans_tiles = scan and (in_place or table.is_sparse) and not may_hop
+    if scan and not scans_tiles:
+        refuse_infinity(table, job.n_jobs)
+    if may_hop and (table.is_complete or not np.isnan(values.data).any()):
+        _hop(trees, job, hops)
+    elif _walk(trees, job, grades, in_place, scans_tiles):
         refuse_infinity(table, job.n_jobs)
 
 
@@ -118,7 +121,8 @@ def _walk(trees: Compact, job: _Job, grades: bool, in_place: bool, scans: bool) 
             found |= walk_rows(trees, cells, source, span, part, scans, *work, *outputs)
         return found & INFINITY
 
-    cost = len(wanted) * trees.mean_depth + width / CELLS_PER_STEP * (not table.is_sparse)
+    reading = len(cells.data) / table.n_rows if table.is_sparse else width / CELLS_PER_STEP
+    cost = len(wanted) * trees.mean_depth + reading
     return any(_in_ranges(walk_range, job, cost, tile_rows))
 
 
@@ -152,8 +156,7 @@ def _hop(trees: Compact, job: _Job, cost: float) -> None:
     exits, cells, part = exits_of(trees), job.table.cells, (job.wanted.start, job.wanted.stop)
 
     def hop_range(start: int, stop: int) -> None:
-        pairs = np.empty((2, len(exits.tests) + VECTOR), np.int32)
-        first_exit = np.zeros(len(exits.trail_of), np.int32)
-        hop_rows(trees, exits, cells, (start, stop), part, pairs, first_exit, job.sums, job.reached)
+        first_exit = np.zeros(len(exits.leaf_of), np.int64)
+        hop_rows(trees, exits, cells, (start, stop), part, first_exit, job.sums, job.reached)
 
     _in_ranges(hop_range, job, cost)
