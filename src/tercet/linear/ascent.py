@@ -46,11 +46,10 @@ def _fetch(cells: Cells, soon: int, later: int) -> None:
 @inline
 def _measure(dual: _Dual, row: int) -> None:
     cells = dual.cells
-    x = (
-        cells.data[cells.indptr[row] : cells.indptr[row + 1]]
-        if cells.is_sparse
-        else dual.dense[row]
-    )
+    if cells.is_sparse:
+        x = cells.data[cells.indptr[row] : cells.indptr[row + 1]]
+    else:
+        x = dual.dense[row]
     dual.lengths[row] = dot(x, x, 0, len(x)) + dual.constant * dual.constant + 1e-300
 
 

@@ -59,7 +59,7 @@ def _levelled(diagonal: np.ndarray, ridge: np.ndarray, rows: Rows) -> np.ndarray
     """
     if rows.width <= rows.n_total:
         return diagonal
-    penalised = (ridge[:, 0] > 0) & (rows.factor > 0)
+    penalised = (ridge[:, 0] > 1e-100) & (rows.factor > 0)
     ratios, strong = diagonal[penalised, 0] / ridge[penalised, 0], (rows.n_total + 1) // 2
     if len(ratios) <= rows.n_total:
         return diagonal

@@ -21,8 +21,9 @@ Result = TypeVar("Result")
 
 DENSE_PROBLEM = 1500  # rows: on no more than these, the solver needs most of the kernel's values
 DEAR_VALUE = 2.0  # nanoseconds: a value that takes longer is quicker to fetch
-# So it does on more rows, if this share of a sample's rows are support vectors.
-DENSE_SUPPORT, SAMPLE_STRIDE, SAMPLE_TOL = 0.7, 4, 30
+DENSE_SUPPORT = 0.7  # of a sample's rows: with so many support vectors, most values are needed too
+LEAST_STRIDE = 4  # a closer sample would cost too much of the fit
+SAMPLE_SLACK = 30  # times tol, for the sample's solution
 LARGE_PROBLEM = 8000  # rows: so many keep a team of threads busy
 
 
@@ -65,10 +66,10 @@ class Training:
     def _is_mostly_support(self, problem: Problem, crew: Crew) -> bool:
         """Judged by a rough solution on a sample, which is slight work beside the whole."""
         stride = -(-len(problem.rows) // FEW_ROWS)
-        if stride < SAMPLE_STRIDE or self.settings.is_hard:
+        if stride < LEAST_STRIDE or self.settings.is_hard:
             return False
         sample = Problem(*(values[::stride].copy() for values in vars(problem).values()))
-        settings = replace(self.settings, tol=SAMPLE_TOL * self.settings.tol)
+        settings = replace(self.settings, tol=SAMPLE_SLACK * self.settings.tol)
         beta = Solver(self.gram, settings, FEW_ROWS, crew, lambda _: None).solve(sample).beta
         return len(beta.nonzero()[0]) >= DENSE_SUPPORT * len(beta)
 
