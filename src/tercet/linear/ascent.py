@@ -45,11 +45,8 @@ def _fetch(cells: Cells, soon: int, later: int) -> None:
 
 @inline
 def _measure(dual: _Dual, row: int) -> None:
-    cells = dual.cells
-    if cells.is_sparse:
-        x = cells.data[cells.indptr[row] : cells.indptr[row + 1]]
-    else:
-        x = dual.dense[row]
+    starts, is_sparse = dual.cells.indptr, dual.cells.is_sparse
+    x = dual.cells.data[starts[row] : starts[row + 1]] if is_sparse else dual.dense[row]
     dual.lengths[row] = dot(x, x, 0, len(x)) + dual.constant * dual.constant + 1e-300
 
 
