@@ -113,7 +113,7 @@ class TreeEnsemble(Resampled, GrownByGain):
         """One, if that is too little for threads, or else a number that they can share evenly."""
         per_row = feature_count(self.max_features, data.table.n_features) + CELLS_PER_ROW
         wanted = len(seeds) * data.n_rows * per_row / WORK_PER_BATCH
-        count = 1 if wanted <= 1 / 4 else 2 if wanted <= 1 else 4 * math.ceil(wanted / 4)
+        count = 1 if wanted <= 1 / 2 else 2 if wanted <= 1 else 4 * math.ceil(wanted / 4)
         size, count = len(seeds), min(count, len(seeds))
         return [seeds[k * size // count : (k + 1) * size // count] for k in range(count)]
 
