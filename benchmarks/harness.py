@@ -37,6 +37,15 @@ class Contestant:
     row: Callable[[Any], Any] | None = None  # a prediction of one row
 
 
+def settle():
+    """Waits for the last contestant's threads to stop spinning, which would take a core."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.01:
+            return
+
+
 def race(jobs, rounds):
     """Each job's best time and last result."""
     best, results = dict.fromkeys(jobs, np.inf), {}
@@ -45,7 +54,7 @@ def race(jobs, rounds):
         for name, job in jobs.items():
             if name != OURS and max(SLOW_SECONDS, 1.5 * fastest_peer) < best[name] < np.inf:
                 continue
-            time.sleep(0.02)  # lets the last contestant's threads stop spinning
+            settle()
             began = time.perf_counter()
             results[name] = job()
             best[name] = min(best[name], time.perf_counter() - began)

@@ -216,7 +216,7 @@ class Classifier(ClassifierMixin, Estimator):
         if self._needs_two_classes and data.n_classes < 2:
             only = data.classes.tolist()[0]
             raise ValueError(f"y has one class ({only!r}), and a classifier needs at least two")
-        if not np.array_equal(self.__dict__.get("classes_", data.classes), data.classes):
+        if "classes_" in self.__dict__ and not np.array_equal(self.classes_, data.classes):
             raise ValueError("warm_start needs the classes of the first fit")
         super()._describe(data)
         self.classes_ = data.classes

@@ -24,7 +24,8 @@ class Rule:
 
 
 def _is_a(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+    # The test against an abstract class is slow, and a plain int passes every one.
+    return type(value) is int or (isinstance(value, kind) and not isinstance(value, bool))
 
 
 def integer(low: int, high: float = math.inf) -> Rule:
