@@ -77,7 +77,7 @@ def multiway(name, threads, is_sparse, rows):
     return {**named(name, threads, {}), "scikit-learn": peer}
 
 
-def combined(name, threads, is_sparse, rows):
+def combined(name, threads, is_sparse, rows, **our_options):
     task = name.removeprefix("Voting").removeprefix("Stacking")
     members = [
         ensemble(f"RandomForest{task}", threads, is_sparse, rows, members=10),
@@ -89,7 +89,8 @@ def combined(name, threads, is_sparse, rows):
         who: getattr(tercet if who == OURS else sklearn.ensemble, name)(
             [(f"m{k}", m.get(who, m["scikit-learn"])) for k, m in enumerate(members)],
             **settings,
-            **({"n_jobs": threads} if who == OURS else {}),  # their processes only cost time
+            # scikit-learn's members use the threads, where its own n_jobs would start processes.
+            **({"n_jobs": threads, **our_options} if who == OURS else {}),
         )
         for who in (OURS, "scikit-learn", "intelex")
     }
@@ -118,5 +119,7 @@ for task, mark in ("Classifier", "c"), ("Regressor", "r"):
         f"adaboost-{mark}": entry(ensemble, f"AdaBoost{task}"),
         f"boosting-{mark}": entry(boosting, task),
         f"voting-{mark}": entry(combined, f"Voting{task}", scales=False),
+        # Our default averages each member's five fold models. scikit-learn always refits.
         f"stacking-{mark}": entry(combined, f"Stacking{task}", scales=False),
+        f"refitted-{mark}": entry(combined, f"Stacking{task}", scales=False, refit=True),
     }
