@@ -16,10 +16,7 @@ from tercet.data.dataset import Dataset
 from tercet.data.stored import require, require_array
 from tercet.data.table import NO_FLOATS
 from tercet.ensemble.members import Rows
-from tercet.ensemble.resampled import (
-    SAMPLING_RULES,
-    Resampled,
-)
+from tercet.ensemble.resampled import SAMPLING_RULES, Resampled
 from tercet.ensemble.sampling import Sampler
 from tercet.runtime.ordered import in_order
 from tercet.trees.base import check_forest, summed_answers

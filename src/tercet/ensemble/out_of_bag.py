@@ -108,9 +108,7 @@ class OutOfBag(Estimator):
             truth, predicted = data.y[known], means[known, 0]
         else:
             self.oob_decision_function_, metric = per_row, accuracy_score
-            truth, predicted = (
-                data.classes[data.y[known]],
-                data.classes[means[known].argmax(axis=1)],
-            )
+            truth = data.classes[data.y[known]]
+            predicted = data.classes[means[known].argmax(axis=1)]
         metric = self.oob_score if callable(self.oob_score) else metric
         self.oob_score_ = float(metric(truth, predicted))

@@ -44,10 +44,8 @@ class LinearShapley:
     def _spread(self) -> Any:
         """A product with it gives each column's part of each score."""
         (n_outputs, width), columns = self._coef.shape, self._design.column_of_output
-        places, starts = (
-            columns[:, None] * width + np.arange(width),
-            np.arange(n_outputs + 1) * width,
-        )
+        places = columns[:, None] * width + np.arange(width)
+        starts = np.arange(n_outputs + 1) * width
         shape = n_outputs, len(self.columns) * width
         return sparse.csr_array((self._coef.ravel(), places.ravel(), starts), shape)
 
@@ -85,9 +83,8 @@ class LinearShapley:
     def _fill(self, matrix: Any, out: np.ndarray) -> None:
         is_dense = isinstance(matrix, np.ndarray)
         if len(self._coef) == len(self.columns):  # each column is one output of the design
-            np.subtract(
-                (matrix if is_dense else matrix.toarray())[..., None], self._mean[:, None], out
-            )
+            dense = matrix if is_dense else matrix.toarray()
+            np.subtract(dense[..., None], self._mean[:, None], out)
             out *= self._coef
         elif is_dense:
             out[:] = ((matrix - self._mean) @ self._spread).reshape(out.shape)

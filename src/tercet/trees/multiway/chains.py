@@ -37,10 +37,8 @@ def _branches(nodes: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, np.n
     parent = nodes["parent"][child]
     n_children = np.bincount(parent, minlength=len(nodes))
     lacking = ((n_children > 0) & (n_children < n_levels[nodes["feature"]])).nonzero()[0]
-    parent, child = (
-        np.concatenate([parent, lacking]),
-        np.concatenate([child, np.full(len(lacking), -1)]),
-    )
+    parent = np.concatenate([parent, lacking])
+    child = np.concatenate([child, np.full(len(lacking), -1)])
     weight = nodes["weight"][child] * (child >= 0)
     by_set = n_levels[nodes["feature"][parent]] > 0
     order = np.lexsort((nodes["branch"][child], -weight * by_set, parent))
