@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import tercet
 from tercet import partial_dependence
@@ -79,3 +79,11 @@ def test_the_rows_stay_as_they_are_even_if_the_model_writes_to_its_input(convert
     expected = [model.predict(np.c_[np.full(50, point), X[:, 1:]]).mean() for point in grid]
     assert_allclose(curve.average, expected)
     assert not (given != convert(X)).sum()
+
+
+def test_a_zero_in_a_sparse_column_is_not_stored():
+    X = sparse.csr_array(np.random.default_rng(0).integers(0, 3, (50, 2)) / 2)
+    is_stored = FunctionTransformer(lambda X: np.c_[np.diff(X[:, [0]].indptr)])
+    model = make_pipeline(is_stored, tercet.Ridge(0)).fit(X, X.toarray()[:, 0] > 0)
+    curve = partial_dependence(model, X, 0, grid=[-1, 0, 1], n_jobs=1)
+    assert_allclose(curve.average, [1, 0, 1], atol=1e-9)

@@ -101,8 +101,7 @@ def _with_each_value(table: Table, first: int, points: np.ndarray) -> Iterator[T
     parts = table.schema.source_of(first).parts
     places: slice | np.ndarray = slice(None)
     if table.is_sparse:
-        full = sparse.csr_array(np.ones((table.n_rows, 1)))
-        values = sparse.hstack([table.values[:, :first], full, table.values[:, first + 1 :]], "csr")
+        values = _with_constant(table.values, first, 1.0)
         cells, places = values.data[:, None], np.flatnonzero(values.indices == first)
     else:
         is_single = getattr(table.values, "dtype", None) == np.float32
@@ -113,7 +112,14 @@ def _with_each_value(table: Table, first: int, points: np.ndarray) -> Iterator[T
     for point in points:
         check_cancelled()
         cells[places] = [date_part(np.array([point]), part)[0] for part in parts] or point
-        yield Table(table.schema, values)
+        # To XGBoost a stored 0 is a value, and only an absent one is what it was fitted on.
+        is_absent = table.is_sparse and point == 0
+        yield Table(table.schema, _with_constant(values, first, 0.0) if is_absent else values)
+
+
+def _with_constant(matrix: Any, feature: int, value: float) -> Any:
+    column = sparse.csr_array(np.full((matrix.shape[0], 1), value))
+    return sparse.hstack([matrix[:, :feature], column, matrix[:, feature + 1 :]], "csr")
 
 
 def _position(schema: Schema, column: Any) -> int:
