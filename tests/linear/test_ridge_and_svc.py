@@ -47,6 +47,14 @@ def test_wide_ridge_is_exact_however_close_its_columns_are(apart, refined, unit)
     np.testing.assert_allclose(model.coef_ / unit, expected, atol=1e-10 if refined else 1e-6)
 
 
+@pytest.mark.parametrize(("scale", "alpha"), [(1e-9, 1), (1e-40, 1), (1, 1e19), (1, 1e100)])
+def test_wide_ridge_takes_a_penalty_beyond_float32(scale, alpha):
+    X, y, _ = table(900, 410)
+    X[:, 3] *= scale
+    expected = linear_model.Ridge(alpha, solver="cholesky").fit(X, y).coef_
+    np.testing.assert_allclose(Ridge(alpha).fit(X, y).coef_, expected, rtol=1e-6)
+
+
 def test_least_squares_shares_a_coefficient_between_copies():
     x = np.arange(20.0)
     model = Ridge(0).fit(np.c_[x, x, 0 * x], 4 * x + 1)

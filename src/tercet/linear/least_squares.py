@@ -15,6 +15,7 @@ from tercet.runtime.threads import check_cancelled
 # The least share of a feature's variance that the others leave unexplained, by precision.
 WELL_POSED, WELL_POSED_IN_FLOAT32 = 1e-10, 3e-5
 REFINED_WIDTH = 400  # from here, a matrix in float32 saves more than the refining passes cost
+LARGEST_RIDGE_IN_FLOAT32 = 1e20  # a coefficient's steps would underflow
 MOST_REFINEMENTS, SLOWEST_RATE, EXACT = 6, 0.03, 1e-13
 
 
@@ -35,9 +36,11 @@ def solve_by_refining(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray
 
     Each step shrinks the error by one rate. None if the matrix is too rough for that to be quick.
     """
+    if penalty.ridge.max() > LARGEST_RIDGE_IN_FLOAT32:
+        return None
     sums = wide_gram_matrix(rows, rows.source(weights=rows.weights, targets=y), np.float32)
     matrix = sums[:-1, :-1].astype(np.float32, copy=False)
-    add_to_diagonal(matrix, np.minimum(penalty.ridge[:, 0], 1e30))
+    add_to_diagonal(matrix, penalty.ridge[:, 0])
     factor = factorise(matrix, jitter=1e-7)
     if is_collinear(factor, matrix, WELL_POSED_IN_FLOAT32):
         return None
