@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from tercet import read_table
-from tests.io.onnx_export.running import run
+from tests.io.onnx_export.running import onnxruntime, run
 
 
 def test_the_file_predicts_as_the_command_does(fitted):

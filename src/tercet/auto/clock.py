@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tercet.runtime.cache import compile_seconds
 
-Result = TypeVar("Result")
 MOST_ATTEMPTS = 4
 
 
@@ -42,7 +40,7 @@ class Clock:
     def left(self) -> float:
         return self.limit - self.spent
 
-    def undisturbed(self, step: Callable[[], Result]) -> Result:
+    def undisturbed[Result](self, step: Callable[[], Result]) -> Result:
         """Runs a step that has deadlines, and again at no charge if it had to compile."""
         for _ in range(MOST_ATTEMPTS - 1):
             spent, compiled = self.spent, compile_seconds()

@@ -12,7 +12,9 @@ class Leaderboard(list[dict[str, Any]]):
         rows = [FIELDS, *map(_cells, self)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]).rstrip()
+            "  ".join(
+                [name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:], strict=True)]
+            ).rstrip()
             for name, *numbers in rows
         ]
         return "\n".join(lines)

@@ -35,7 +35,7 @@ class Shape:
     is_sparse: bool
 
     @classmethod
-    def of(cls, data: Dataset) -> "Shape":
+    def of(cls, data: Dataset) -> Shape:
         table = data.table
         cells = table.values.nnz / table.n_rows if table.is_sparse else table.n_features
         width = int(np.maximum(table.schema.n_levels, 1).sum())
@@ -114,7 +114,7 @@ def make_plan(
     trained = np.mean([len(train) for train, _ in folds]) / data.n_rows
     is_bagged = data.n_rows < TINY and len(folds) > 4 and isinstance(cv, numbers.Integral | None)
     budget = limit * (min(threads, len(folds)) if len(folds) > 1 else alone)
-    refits = trained < 0.92 and not is_bagged
+    refits = bool(trained < 0.92) and not is_bagged
     plan = Plan(data, shape, folds, refits, budget, threads == USUAL_THREADS)
     if np.bincount(plan.scored).max() > 1:
         raise ValueError("cv must predict each row at most once")
@@ -150,7 +150,7 @@ def _folds_to_run(data: Dataset, shape: Shape, limit: float, threads: int) -> in
         return count
     wanted, share = ENOUGH_SCORED / data.n_rows, 1 / 6
     if data.n_classes:
-        rare_rows = max(1, data.n_rows - np.bincount(data.y).max())
+        rare_rows = max(1, data.n_rows - int(np.bincount(data.y).max()))
         wanted = max(wanted, ENOUGH_OF_A_CLASS / rare_rows)
         if rare_rows < 3 * ENOUGH_OF_A_CLASS:  # the few rows that decide the loss are all needed
             share = 1 / 3

@@ -49,7 +49,7 @@ class Loss:
             gradient, hessian = (
                 np.broadcast_to(part, given.shape).astype(float) for part in answer
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             message = f"loss must return (gradient, hessian), each of shape {given.shape}"
             raise ValueError(message) from None
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):

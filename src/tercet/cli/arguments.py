@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved .tercet
 DataPath = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="CSV, TSV, xlsx, Parquet, ARFF or LIBSVM, gzipped or not; - for stdin."
+        metavar="DATA", help="CSV, TSV, xlsx, Parquet, ARFF or LIBSVM, packed or not; - for stdin."
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -37,7 +38,8 @@ READING_OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
 
 def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the reading options. It receives them as one `ReadOptions`, `reading`."""
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    signature = inspect.signature(command, annotation_format=Format.FORWARDREF)
+    own = [p for p in signature.parameters.values() if p.name != "reading"]
     shared = [
         inspect.Parameter(
             name,

@@ -39,7 +39,7 @@ class SavedModel:
     spellings: Mapping[str, str]
 
     @classmethod
-    def load(cls, path: str) -> "SavedModel":
+    def load(cls, path: str) -> SavedModel:
         model, about = load_with_about(path)
         if not hasattr(model, "schema_"):
             raise ValueError(f"{path} holds a model that is not fitted: fit it, and save it again")

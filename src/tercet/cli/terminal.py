@@ -65,4 +65,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> s
         padding = " " * (width - cell_len(cell))
         return cell + padding if side == "<" else padding + cell
 
-    return "\n".join("  ".join(map(padded, row, widths, align)).rstrip() for row in cells)
+    return "\n".join(
+        "  ".join(map(padded, row, widths, align, strict=True)).rstrip() for row in cells
+    )

@@ -32,7 +32,7 @@ class Partition(NamedTuple):
     def n_rows(self) -> int:
         return self.X.shape[0]
 
-    def take(self, rows: np.ndarray | slice) -> "Partition":
+    def take(self, rows: np.ndarray | slice) -> Partition:
         return Partition(*(None if v is None else getattr(v, "iloc", v)[rows] for v in self))
 
 

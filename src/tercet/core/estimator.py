@@ -9,6 +9,7 @@ import difflib
 import functools
 import inspect
 import warnings
+from annotationlib import Format
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,8 @@ class UnseenCategoryWarning(UserWarning):
 
 @functools.cache
 def _parameters(constructor: Any) -> dict[str, inspect.Parameter]:
-    return dict(list(inspect.signature(constructor).parameters.items())[1:])
+    signature = inspect.signature(constructor, annotation_format=Format.FORWARDREF)
+    return dict(list(signature.parameters.items())[1:])
 
 
 @functools.cache

@@ -7,6 +7,7 @@ predictions are probabilities, rows by classes. For regression both are numbers.
 import inspect
 import math
 import warnings
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -186,7 +187,7 @@ def _apply_scorer(
 def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
     """A scorer(model, X, y), or a function(y_true, y_pred) such as those of `sklearn.metrics`."""
     name = getattr(function, "__name__", "score")
-    parameters = inspect.signature(function).parameters
+    parameters = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
     required = [
         p.name
         for p in parameters.values()

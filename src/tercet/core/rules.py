@@ -14,7 +14,7 @@ class Rule:
     description: str
     accepts: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         description = f"{self.description} or {other.description}"
         return Rule(description, lambda value: self.accepts(value) or other.accepts(value))
 

@@ -32,13 +32,13 @@ class Binned:
     columns: np.ndarray
     listed: sparse.csc_array | None  # rows by features: the bin, XOR the default bin
 
-    def take(self, rows: np.ndarray) -> "Binned":
+    def take(self, rows: np.ndarray) -> Binned:
         columns = aligned_zeros((len(self.columns), padded(len(rows))), np.uint8)
         np.take(self.columns, np.resize(rows, columns.shape[1]), axis=1, out=columns, mode="clip")
         listed = None if self.listed is None else sparse.csc_array(self.listed.tocsr()[rows])
         return Binned(len(rows), self.column_of, columns, listed)
 
-    def followed_by(self, other: "Binned") -> "Binned":
+    def followed_by(self, other: Binned) -> Binned:
         """These rows, padding up to a whole word, and then the other's."""
         columns, listed = np.hstack([self.columns, other.columns]), None
         if self.listed is not None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from tercet.data.encoding import encode_table, learn_table
 from tercet.data.schema import Schema
 from tercet.data.table import Table
 from tercet.data.targets import keep_used, read_labels, read_numbers, read_weights
-
-Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class Dataset:
     source: Any = None  # the caller's X, for foreign estimators
     source_length: int = 0
     source_rows: np.ndarray | None = None  # where the rows are in `source`; None: all of it
-    parent: "Dataset | None" = None  # the dataset that was ingested, if this is a view of it
+    parent: Dataset | None = None  # the dataset that was ingested, if this is a view of it
     rows: np.ndarray | None = None  # where the rows are in `root`; None: all of it
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -45,7 +43,7 @@ class Dataset:
         return 0 if self.classes is None else len(self.classes)
 
     @property
-    def root(self) -> "Dataset":
+    def root(self) -> Dataset:
         return self.parent or self
 
     @property
@@ -55,7 +53,7 @@ class Dataset:
     def row_weights(self) -> np.ndarray:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
-    def shared(self, key: Hashable, build: Callable[["Dataset"], Shared]) -> Shared:
+    def shared[Shared](self, key: Hashable, build: Callable[[Dataset], Shared]) -> Shared:
         """build(root), made once for all views and threads. Nothing in it may learn from y."""
         root = self.root
         lock, box = root._shared.setdefault(key, (threading.Lock(), []))
@@ -64,7 +62,7 @@ class Dataset:
                 box.append(build(root))
         return box[0]
 
-    def take(self, rows: np.ndarray) -> "Dataset":
+    def take(self, rows: np.ndarray) -> Dataset:
         """A view of the rows at these positions. Classes that none of them has are dropped."""
         rows = np.ascontiguousarray(rows, np.int64)
         y, classes = self.y[rows], self.classes
@@ -82,7 +80,7 @@ class Dataset:
             rows=rows if self.rows is None else self.rows[rows],
         )
 
-    def under_classes(self, classes: np.ndarray | None) -> "Dataset":
+    def under_classes(self, classes: np.ndarray | None) -> Dataset:
         """For scoring a model of those classes: y as positions in them, less rows of any other."""
         if classes is None or self.classes is None or classes is self.classes:
             return self
@@ -92,11 +90,11 @@ class Dataset:
         view = self if len(known) == len(y) else self.take(known)
         return replace(view, y=y[known], classes=classes, parent=self.root)
 
-    def with_weights(self, weights: np.ndarray) -> "Dataset":
+    def with_weights(self, weights: np.ndarray) -> Dataset:
         """A view with other weights, and without the rows whose weight is 0."""
         return self._reweighted(weights, _repeats(weights))
 
-    def _reweighted(self, weights: np.ndarray, repeats: np.ndarray | None) -> "Dataset":
+    def _reweighted(self, weights: np.ndarray, repeats: np.ndarray | None) -> Dataset:
         floats = np.ascontiguousarray(weights, np.float64)
         view = replace(self, weights=floats, repeats=repeats, parent=self.root)
         return view if floats.all() else view.take(np.flatnonzero(floats))
@@ -119,7 +117,7 @@ class Dataset:
             raise ValueError("class_weight must be finite, not negative, and not all zero")
         return factors
 
-    def with_class_weight(self, class_weight: Any) -> "Dataset":
+    def with_class_weight(self, class_weight: Any) -> Dataset:
         if class_weight is None:
             return self
         weights = self.row_weights() * self.class_factors(class_weight)[self.y]

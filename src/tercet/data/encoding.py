@@ -63,7 +63,7 @@ def learn_table(
     if rows is not None:
         raws = [RawColumn(raw.kind, raw.values[rows], raw.levels) for raw in raws]
     raws = [as_category(raw, labels[j]) if j in marked else raw for j, raw in enumerate(raws)]
-    schema = Schema(count, tuple(map(_describe, labels, raws)), bool(names))
+    schema = Schema(count, tuple(map(_describe, labels, raws, strict=True)), bool(names))
     return refuse_infinity(_encode_columns(schema, raws), n_jobs)
 
 
@@ -112,7 +112,9 @@ def _name_mismatch(expected: list[str], given: list[str]) -> str:
 
 def _raw_columns(source: Input, names: list[str]) -> list[RawColumn]:
     columns = source.numbers if source.columns is None else source.columns
-    return list(map(read_column, columns if isinstance(columns, list) else columns.T, names))
+    return list(
+        map(read_column, columns if isinstance(columns, list) else columns.T, names, strict=True)
+    )
 
 
 def _describe(name: str, raw: RawColumn) -> Column:
@@ -182,7 +184,7 @@ def _parse(column: Column, value: Any) -> float:
         if column.kind == BOOLEAN and loose_spelling(value) in BOOLEAN_WORDS:
             return BOOLEAN_WORDS[loose_spelling(value)]
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"Column {column.name!r} held {column.kind}s in fit, but now holds {value!r}"
         ) from None

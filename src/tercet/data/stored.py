@@ -26,7 +26,7 @@ class Stored:
     Their names are part of the file format. A `functools.cached_property` is derived, and unsaved.
     """
 
-    classes: dict[str, type["Stored"]] = {}
+    classes: dict[str, type[Stored]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -33,7 +33,7 @@ class Table:
         # `cells` is left out, as it holds this process's addresses.
         return Table, (self.schema, self.values, self.rows)
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """A view of these rows, which may repeat."""
         if self.is_sparse:
             return Table(self.schema, self.values[rows])

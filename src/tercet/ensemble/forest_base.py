@@ -48,7 +48,7 @@ class _Collector:
                 self._draws.append((np.flatnonzero(differs) + self._n_values, draws[differs]))
         self._n_values += len(forest.values)
 
-    def add_model(self, model: "TreeEnsemble") -> None:
+    def add_model(self, model: TreeEnsemble) -> None:
         self.add(model.forest_, model.gains_, model.leaf_draws_)
 
     def finish(self) -> tuple[Forest, np.ndarray, np.ndarray | None]:

@@ -37,7 +37,7 @@ class Rows(Table):
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (Table(self.schema, self.values, self.rows), self.source, self.source_rows)
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         in_source = rows if self.source_rows is None else self.source_rows[rows]
         return Rows(super().take(rows), self.source, in_source)
 

@@ -62,7 +62,7 @@ class Sampler(Stored):
     checksum: int  # tells whether a later fit has the same targets and weights
 
     @classmethod
-    def of(cls, data: Dataset, max_samples: Any, replace: bool) -> "Sampler":
+    def of(cls, data: Dataset, max_samples: Any, replace: bool) -> Sampler:
         """`max_samples` is a count, a share of the rows, or None for as many as there are."""
         n_rows = data.n_rows
         is_count = isinstance(max_samples, Integral)
@@ -73,7 +73,7 @@ class Sampler(Stored):
         checksum = zlib.crc32(data.y.data, 0 if odds is None else zlib.crc32(odds.data))
         return cls(n_rows, n_draws, bool(replace), odds, data.source_rows, checksum)
 
-    def draws_as(self, other: "Sampler | None") -> bool:
+    def draws_as(self, other: Sampler | None) -> bool:
         names = "n_rows", "n_draws", "replace", "checksum"
         return all(getattr(self, name) == getattr(other, name, None) for name in names)
 

@@ -119,7 +119,7 @@ class _Stacking(NamedEnsemble):
 
         on_folds = [[fit_of(member) for _ in folds] for _, member in self._members()]
         on_all_rows = [fit_of(member) if self.refit else None for _, member in self._members()]
-        fits = list(map(MemberFits, self.stack_method_, on_folds, on_all_rows))
+        fits = list(map(MemberFits, self.stack_method_, on_folds, on_all_rows, strict=True))
         return fit_out_of_fold(fits, folds, data, self.n_jobs, self.verbose)
 
     def _default_final(self) -> Any:

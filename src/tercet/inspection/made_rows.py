@@ -33,7 +33,7 @@ class MadeRows(Rows):
         super().__init__(table, None)
         self.like = like
 
-    def take(self, rows: np.ndarray) -> "MadeRows":
+    def take(self, rows: np.ndarray) -> MadeRows:
         return MadeRows(Table.take(self, rows), self.like)
 
     @cached_property
@@ -69,7 +69,7 @@ def _as_pandas(columns: list[np.ndarray], like: Any) -> Any:
         more = pd.Index(series.dropna().unique()).difference(dtype.categories)
         return series.astype(pd.CategoricalDtype([*dtype.categories, *more], dtype.ordered))
 
-    frame = pd.DataFrame(dict(enumerate(map(typed, columns, like.dtypes))))
+    frame = pd.DataFrame(dict(enumerate(map(typed, columns, like.dtypes, strict=True))))
     return frame.set_axis(like.columns, axis=1)
 
 
@@ -83,5 +83,5 @@ def _as_polars(columns: list[np.ndarray], like: Any) -> Any:
         return series if dtype == pl.Null else series.cast(dtype)
 
     dtypes = pl.DataFrame(like[:0]).schema
-    frame = pl.DataFrame(list(map(typed, columns, dtypes, dtypes.values())))
+    frame = pl.DataFrame(list(map(typed, columns, dtypes, dtypes.values(), strict=True)))
     return frame.to_arrow() if library_of(like) == "pyarrow" else frame

@@ -39,7 +39,7 @@ def rows_for(model: Any, *inputs: Any) -> list[Rows]:
     schema, *others = (learn_table(open_input(X)).schema for X in inputs)
     for other in others:
         if len(other.described) == len(schema.described):
-            columns = tuple(map(_with_levels_of, schema.described, other.described))
+            columns = tuple(map(_with_levels_of, schema.described, other.described, strict=True))
             schema = replace(schema, described=columns)
     return [Rows(encode_table(schema, X, model=type(model).__name__), X) for X in inputs]
 

@@ -59,7 +59,7 @@ class SampledShapley:
         parallel_map(explain_row, range(rows.n_rows), n_jobs)
         return out, self._starts.mean(axis=0)
 
-    def _by_walks(self, hybrids: "_Hybrids", end: np.ndarray) -> np.ndarray:
+    def _by_walks(self, hybrids: _Hybrids, end: np.ndarray) -> np.ndarray:
         # Keys that depend on the column alone, so that leaving out others changes no order.
         counters = np.arange(self._n_pairs)[:, None] * len(self.columns) + hybrids.columns
         forward = np.argsort(scramble(counters + self._seed), axis=1)
@@ -77,7 +77,7 @@ class SampledShapley:
         np.add.at(sums, orders[walk, step], after - before)
         return sums / len(orders)
 
-    def _by_coalitions(self, hybrids: "_Hybrids", end: np.ndarray) -> np.ndarray:
+    def _by_coalitions(self, hybrids: _Hybrids, end: np.ndarray) -> np.ndarray:
         count, n_starts = len(hybrids.columns), len(self._starts)
         members = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
         coalition, origin = np.divmod(np.arange(n_starts, (2**count - 1) * n_starts), n_starts)

@@ -57,7 +57,7 @@ class Use:
         narrow = with_columns(rows, self.columns, self.model)
         return self.model._table(member_input(self.model, narrow))
 
-    def of_member(self, member: Any, scale: str, mix: np.ndarray) -> "Use":
+    def of_member(self, member: Any, scale: str, mix: np.ndarray) -> Use:
         """Where `mix` has a line for each class, the member's own classes are picked from it."""
         if scale in (PROBABILITY, VOTE):
             mix = mix[class_positions(member.classes_, self.model.classes_)]

@@ -57,7 +57,7 @@ def load_with_about(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
             fault = f"it is past the limit of {MAX_DEPTH} levels of nesting"
         except MemoryError:
             fault = "it needs more memory than there is"
-        except (OSError, ImportError):
+        except OSError, ImportError:
             raise
         except Exception as error:  # a value of the wrong type can fail in any way
             fault = f"it is invalid ({str(error)[:300]!r})"

@@ -25,7 +25,7 @@ DESCRIPTION = (
 )
 
 
-def to_onnx(model: Any) -> "onnx.ModelProto":
+def to_onnx(model: Any) -> "onnx.ModelProto":  # noqa: UP037 - help() would evaluate it
     """The model as ONNX, with the encoding of categories, dates and gaps inside.
 
     A model fitted on an array of numbers takes one float64 matrix, `X`. One fitted on a frame takes

@@ -75,7 +75,7 @@ class Objective:
         self._sweep = Sweeper(self.rows, self.loss.n_outputs)
         return True
 
-    def on_sample(self, stride: int) -> "Objective":
+    def on_sample(self, stride: int) -> Objective:
         """An estimate of this objective from one row in every `stride`."""
         chosen = np.arange(0, self.rows.table.n_rows - stride + 1, stride)
         # At random within each stride, since rows may be periodic.

@@ -43,7 +43,7 @@ class Rows:
         return len(self.factor)
 
     @cached_property
-    def in_float64(self) -> "Rows":
+    def in_float64(self) -> Rows:
         return self if self.dtype == np.float64 else replace(self, dtype=np.float64)
 
     def pass_cost(self, n_outputs: int) -> float:
@@ -54,7 +54,7 @@ class Rows:
             per_cell = (0.03 + 0.01 * n_outputs) * np.dtype(self.dtype).itemsize
         return self.n_stored * per_cell + self.n_total * (2 + 1.5 * n_outputs)
 
-    def subset(self, chosen: np.ndarray) -> "Rows":
+    def subset(self, chosen: np.ndarray) -> Rows:
         """These rows only, weighted to stand for all."""
         n_total = int(summed(len(chosen), self.reduce)[0])
         weights = np.ones(len(chosen)) if self.weights is None else self.weights[chosen]

@@ -45,7 +45,7 @@ WIDTH_ALLOWANCE = 1.08
 class _Box:
     branch: Branch
     lines: list[str]  # the condition, then the answer
-    children: list["_Box"] = field(default_factory=list)
+    children: list[_Box] = field(default_factory=list)
     band: float = 0.0  # the height of its subtree
     top: float = 0.0  # of the band
 

@@ -26,7 +26,7 @@ class Node:
     certainty: float | None  # the answer's share of the node's rows, for classes
     share: float  # of all the rows
     is_cut: bool  # the tree goes on below it
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     n_hidden: int = 0  # light branches of a wide split
 
 

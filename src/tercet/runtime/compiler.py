@@ -13,7 +13,7 @@ Numba in these ways:
 import functools
 import gc
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import compiler, ir, typed_passes, types, untyped_passes
@@ -24,8 +24,6 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from tercet.runtime.cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _HelperLibrary(JITCodeLibrary):
@@ -128,7 +126,7 @@ class _Pipeline(compiler.CompilerBase):
                 gc.enable()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """An entry point. It takes C-ordered arrays, numbers and structs, and returns numbers."""
     dispatcher = numba.njit(
         nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, pipeline_class=_Pipeline
@@ -137,7 +135,7 @@ def kernel(function: Function) -> Function:
     return dispatcher
 
 
-def _register(function: Function, always_inline: bool) -> Function:
+def _register[Function: Callable[..., Any]](function: Function, always_inline: bool) -> Function:
     @functools.cache
     def compiled(arguments: tuple[Any, ...]) -> Any:
         flags = compiler.Flags()
@@ -164,11 +162,11 @@ def _register(function: Function, always_inline: bool) -> Function:
     return function
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that kernels call. From Python it stays an ordinary function."""
     return _register(function, always_inline=False)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is always inlined, so that constant arguments specialise its loops."""
     return _register(function, always_inline=True)

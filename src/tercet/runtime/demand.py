@@ -7,16 +7,17 @@ finds 0 takes the GIL and has Python compile the helper, or load it from the cac
 import functools
 import importlib
 import typing
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.extending import as_numba_type
 
-from tercet.runtime.compiler import Function, kernel
+from tercet.runtime.compiler import kernel
 from tercet.runtime.simd.base import I64, Emitter, operation
 
 
-def on_demand(function: Function) -> Function:
+def on_demand[Function: Callable[..., Any]](function: Function) -> Function:
     """As `helper`, but compiled apart from its callers. It must return what its annotation says."""
     result = as_numba_type(typing.get_type_hints(function)["return"])
 

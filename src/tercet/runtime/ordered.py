@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tercet.runtime.threads import Item, Result, parallel_map
+from tercet.runtime.threads import parallel_map
 
 
-def in_order(
+def in_order[Item, Result](
     produce: Callable[[Item], Result],
     consume: Callable[[Result], Any],
     items: Iterable[Item],

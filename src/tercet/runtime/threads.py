@@ -10,12 +10,9 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Context(threading.local):
@@ -138,7 +135,7 @@ def run_on(
     return result
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
 ) -> list[Result]:
     """`[function(item) for item in items]`, on threads. Items start in order."""
@@ -156,7 +153,7 @@ def parallel_map(
     return results
 
 
-def parallel_ranges(
+def parallel_ranges[Result](
     function: Callable[[int, int], Result], length: int, step: int, n_jobs: int | None = None
 ) -> list[Result]:
     """function(start, stop) over pieces of `step`. The pieces do not depend on the threads."""

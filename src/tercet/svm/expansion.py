@@ -36,7 +36,7 @@ class Expansion:
     def __call__(self, matrix: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def screened(self, matters: Matters) -> "Expansion":
+    def screened(self, matters: Matters) -> Expansion:
         """A quicker expansion, if there is one, whose signs are the same where it matters."""
         return self
 
@@ -106,7 +106,7 @@ class TileExpansion(Expansion):
         """Whether this is one row, and `one_row.py` can take it."""
         return matrix.shape[0] == 1 and not (len(self.rows.indptr) or len(self.rows.units))
 
-    def in_precision(self, precision: Precision) -> "TileExpansion":
+    def in_precision(self, precision: Precision) -> TileExpansion:
         model = self.function, self.vectors, self.coefficients, self.intercepts
         return TileExpansion(*model, precision)
 

@@ -44,7 +44,7 @@ class Gram:
         """The share of tol to aim at: what is left over covers rounding errors."""
         return AIM[self.precision]
 
-    def precise(self) -> "Gram":
+    def precise(self) -> Gram:
         """The same matrix in float64."""
         return self
 
@@ -120,7 +120,7 @@ class TileGram(Gram):
             ids, crew = np.cumsum(involved) - 1, Crew(crew.team, crew.deadline)
         return Gram.recompute(finer, ids, weights, chosen, 0, crew)[0], noise
 
-    def in_precision(self, precision: Precision, n_jobs: int = 1) -> "TileGram":
+    def in_precision(self, precision: Precision, n_jobs: int = 1) -> TileGram:
         """The same matrix, which is kept for later calls."""
         if precision is self.precision:
             return self

@@ -29,7 +29,7 @@ from tercet.svm.pairs import (
 from tercet.svm.solver import NotSeparableError, Problem, Solution, Solver
 
 
-def _has_probabilities(model: "SVC") -> bool:
+def _has_probabilities(model: SVC) -> bool:
     if not model.probability:
         raise AttributeError("Probabilities need probability=True")
     return True

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from tercet.svm.function import Precision
 from tercet.svm.given import StoredGram
 from tercet.svm.gram import TileGram
 from tercet.svm.solver import FEW_ROWS, Problem, Settings, Solver
-
-Result = TypeVar("Result")
 
 DENSE_PROBLEM = 1500  # rows: on no more than these, the solver needs most of the kernel's values
 DEAR_VALUE = 2.0  # nanoseconds: a value that takes longer is quicker to fetch
@@ -73,7 +71,7 @@ class Training:
         beta = Solver(self.gram, settings, FEW_ROWS, crew, lambda _: None).solve(sample).beta
         return len(beta.nonzero()[0]) >= DENSE_SUPPORT * len(beta)
 
-    def run(
+    def run[Result](
         self, task: Callable[[Solver, int], Result], sizes: Sequence[int], title: str
     ) -> list[Result]:
         """task(solver, index) for each index of `sizes`, which holds each problem's rows."""

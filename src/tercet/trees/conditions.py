@@ -23,7 +23,7 @@ class Condition:
     codes: frozenset[int] | None = None
     missing: bool = False
 
-    def within(self, outer: "Condition | None") -> "Condition":
+    def within(self, outer: Condition | None) -> Condition:
         """Both conditions at once. They must concern one feature."""
         if outer is None:
             return self

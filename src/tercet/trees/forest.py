@@ -64,7 +64,7 @@ class Forest(Stored):
         index = int(self.nodes["threshold"][node])
         return self.set_codes[self.set_start[index] : self.set_start[index + 1]]
 
-    def head(self, n_trees: int) -> "Forest":
+    def head(self, n_trees: int) -> Forest:
         """The first trees, with only the values and sets that they use."""
         size = self.tree_start[n_trees]
         nodes, is_leaf = self.nodes[:size].copy(), self.has(LEAF)[:size]

@@ -5,10 +5,12 @@ import warnings
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
+import pytest
 
 from tercet import to_onnx
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="it has no build for this Python")
 
 
 def session_of(exported):

@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import random
+from compression import zstd
 
 import polars as pl
 import pytest
@@ -33,6 +34,7 @@ SEEDS = {
     "arff": ARFF.encode(),
     "libsvm": b"+1 1:0.5 3:2\n-1 2:1\n+1 1:1 4:1e-3\n",
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "zstd": zstd.compress(CLEAN.encode()),
     "xlsx": BOOKS["xlsx"],
     "ods": BOOKS["ods"],
     "parquet": parquet(),

@@ -5,6 +5,7 @@ import datetime
 import gzip
 import lzma
 import string
+from compression import zstd
 
 import polars as pl
 import pytest
@@ -73,6 +74,7 @@ SAME = {
     "gap words": CLEAN.replace("None,,", "None,N/A,").replace("20001,", "20001,?"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "zstd": zstd.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode("utf-16")),
 }
 

@@ -21,7 +21,7 @@ def evaluate(
     ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
     as_json: AsJson = False,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Score a saved model on a file that has the true answers."""
     from tercet.cli.evaluating import predict_known_rows

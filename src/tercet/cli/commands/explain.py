@@ -30,7 +30,7 @@ def explain(
         int | None, Option(metavar="N", min=1, help="List this many columns (default: 20).")
     ] = None,
     as_json: AsJson = False,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Show what each column adds, on average or in one row."""
     from tercet.cli import explaining, explanation_views

@@ -53,7 +53,7 @@ def fit(
         Option(metavar="local|ADDRESS", help="Train on Dask. DATA may be a folder or a glob."),
     ] = None,
     as_json: AsJson = False,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Train a model, score it on held-out rows, and save it."""
     from tercet.cli import reporting, views
@@ -104,7 +104,7 @@ def fit(
         say_json(summary | {"report": report})
 
 
-def _check_cluster(report: str | None, reading: "ReadOptions") -> None:
+def _check_cluster(report: str | None, reading: ReadOptions) -> None:
     if find_spec("distributed") is None:
         raise ValueError('--cluster needs Dask: in Tercet\'s folder, run pip install ".[dask]"')
     if report is not None or reading.ignore_case:

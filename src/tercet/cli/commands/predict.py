@@ -21,7 +21,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output.")
     ] = None,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Write a prediction, and each class's probability, for every row."""
     from tercet.cli.outputs import check_output, is_parquet, table_writer

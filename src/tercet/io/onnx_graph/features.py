@@ -32,13 +32,13 @@ class Features:
     source: Sources
 
     @classmethod
-    def of_numbers(cls, schema: Schema, numbers: Value) -> "Features":
+    def of_numbers(cls, schema: Schema, numbers: Value) -> Features:
         def source(column: int) -> Source:
             return Source(numbers.columns([column]))
 
         return cls(schema, numbers if schema.is_numeric else encode(schema, source), source)
 
-    def under(self, schema: Schema) -> "Features":
+    def under(self, schema: Schema) -> Features:
         """The same columns, for a member that may know other categories."""
         if schema == self.schema:
             return self
@@ -48,7 +48,7 @@ class Features:
             raise NotExportableError("A member was fitted on other columns than its ensemble")
         return Features(schema, encode(schema, self.source), self.source)
 
-    def narrowed(self, columns: np.ndarray) -> "Features":
+    def narrowed(self, columns: np.ndarray) -> Features:
         if len(columns) == self.schema.n_columns:
             return self
         matrix = self.matrix.columns(

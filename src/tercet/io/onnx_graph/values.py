@@ -39,14 +39,14 @@ class Kind:
 @dataclass(eq=False)
 class Node:
     operator: str
-    inputs: Sequence["Value | None"]
+    inputs: Sequence[Value | None]
     attributes: dict[str, Any]
     n_outputs: int = 1
-    body: "Body | None" = None  # the one that it is a part of
+    body: Body | None = None  # the one that it is a part of
     serial: int = field(default_factory=itertools.count().__next__)
 
 
-def _binary(operator: str) -> Callable[["Value", Any], "Value"]:
+def _binary(operator: str) -> Callable[[Value, Any], Value]:
     return lambda self, other: op(operator, self, other)
 
 
@@ -59,27 +59,27 @@ class Value:
     __le__, __gt__, __ge__ = map(_binary, ["LessOrEqual", "Greater", "GreaterOrEqual"])
     __and__, equals = map(_binary, ["And", "Equal"])
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return op("Neg", self)
 
-    def __matmul__(self, matrix: np.ndarray) -> "Value":
+    def __matmul__(self, matrix: np.ndarray) -> Value:
         # ONNX Runtime folds a MatMul's neighbouring factors into one float32, but not a Gemm's.
         return op("Gemm", self, matrix)
 
-    def cast(self, dtype: Any) -> "Value":
+    def cast(self, dtype: Any) -> Value:
         return op("Cast", self, to=np.dtype(dtype))
 
-    def reshape(self, *shape: int) -> "Value":
+    def reshape(self, *shape: int) -> Value:
         return op("Reshape", self, list(shape))
 
-    def columns(self, positions: Any) -> "Value":
+    def columns(self, positions: Any) -> Value:
         return op("Gather", self, np.asarray(positions, np.int64), axis=1)
 
-    def per_row(self, reduction: str) -> "Value":
+    def per_row(self, reduction: str) -> Value:
         """A column of each row's "Sum", "Min" or "Max"."""
         return op(f"Reduce{reduction}", self, [1])
 
-    def argmax(self) -> "Value":
+    def argmax(self) -> Value:
         """A column of the position of each row's first maximum."""
         return op("ArgMax", self, axis=1)
 

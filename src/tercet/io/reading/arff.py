@@ -100,13 +100,13 @@ def _in_iso_form(cells: pl.Series, form: str, lines: pl.Series, gaps: Sequence[s
             return None
         try:
             return datetime.datetime.strptime(cell, form).isoformat()
-        except (ValueError, re.error):
+        except ValueError, re.error:
             raise ReadError(
                 f"Line {number}: {quoted(cell)} is not in the date format of "
                 f"{quoted(cells.name)}: correct it, or pass --skip {number}"
             ) from None
 
-    return pl.Series(cells.name, list(map(converted, lines, cells)), pl.String)
+    return pl.Series(cells.name, list(map(converted, lines, cells, strict=True)), pl.String)
 
 
 def _split(number: int, line: str) -> list[str]:

@@ -56,7 +56,7 @@ class Block:
                 except UnicodeError:
                     raise undecodable(f"Line {number}", "UTF-8") from None
 
-    def cut(self, line: int) -> tuple["Block", "Block"]:
+    def cut(self, line: int) -> tuple[Block, Block]:
         """The lines before this one, and the rest."""
         count, size = max(0, line - self.first_line), 1 << 16
         while len(lines := self.data[:size].splitlines(True)) <= count and size < len(self.data):

@@ -34,10 +34,10 @@ class Cells:
     def place(self, row: int) -> str:
         return f"{self.line_word} {self.lines[row]}"
 
-    def filter(self, kept: pl.Series) -> "Cells":
+    def filter(self, kept: pl.Series) -> Cells:
         return self.take(kept.arg_true().to_numpy())
 
-    def take(self, rows: Any) -> "Cells":
+    def take(self, rows: Any) -> Cells:
         """By a slice, or by an array of positions."""
         sparse = None if self.sparse is None else self.sparse[rows]
         return replace(self, frame=self.frame[rows], lines=self.lines[rows], sparse=sparse)

@@ -28,7 +28,7 @@ def read_libsvm(file: File, request: Request) -> Iterator[Cells]:
         rows = {number: text.strip() for number, text in uncommented if text.strip()}
         try:
             features = _parse(list(rows.values()))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise _first_fault(list(rows.items())) from None
         check_columns(features.shape[1], MAX_SPARSE_COLUMNS)
         labels = pl.Series(LABEL, [text.split(None, 1)[0] for text in rows.values()], pl.String)
@@ -50,7 +50,7 @@ def _first_fault(rows: list[tuple[int, str]]) -> ReadError:
         try:
             _parse([text for _, text in rows[:half]])
             rows = rows[half:]
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             rows = rows[:half]
     number, text = rows[0]
     return ReadError(

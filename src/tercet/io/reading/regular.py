@@ -80,7 +80,7 @@ def _parse(block: Block, layout: Layout) -> pl.DataFrame | None:
                 quote_char=None if layout.options.no_quotes else '"',
                 schema={str(position): dtype for position, dtype in enumerate(attempt)},
             )
-        except (pl.exceptions.PolarsError, OSError):
+        except pl.exceptions.PolarsError, OSError:
             continue
     return None
 

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from typing import IO, Any
 
 import chardet
@@ -28,6 +29,7 @@ UNPACKERS: dict[bytes, Callable[[File], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
 }
 
 
@@ -68,7 +70,7 @@ def _unpack(packed_size: int, stream: File, target: File) -> None:
     while True:
         try:
             chunk = stream.read(COPY_BYTES)
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
             raise ReadError(f"The packed file is damaged or cut short ({error})") from None
         if not chunk:
             return

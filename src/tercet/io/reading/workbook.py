@@ -131,7 +131,7 @@ def _sheet_text(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, l
 def _with_times(text: pl.DataFrame, durations: pl.DataFrame) -> pl.DataFrame:
     """fastexcel makes no text of the times in an ods file."""
     times = durations.select((pl.datetime(1970, 1, 1) + pl.all()).dt.to_string("%T").name.keep())
-    return pl.DataFrame(list(map(pl.Series.fill_null, text, times)))
+    return pl.DataFrame(list(map(pl.Series.fill_null, text, times, strict=True)))
 
 
 def _note_long_times(data: bytes) -> None:

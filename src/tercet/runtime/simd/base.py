@@ -20,7 +20,7 @@ class Vector(types.Type):
         super().__init__(f"{self.dtype}x{lanes}")
 
     @property
-    def mask(self) -> "Vector":
+    def mask(self) -> Vector:
         return Vector(types.boolean, self.lanes)
 
 

@@ -198,7 +198,7 @@ def _harvest(batch: Batch) -> Grown:
 
 
 def _has_repeats(rows: np.ndarray | None) -> bool:
-    return rows is not None and np.bincount(rows).max() > 1
+    return rows is not None and int(np.bincount(rows).max()) > 1
 
 
 def _scale_of(sizes: np.ndarray) -> float:
