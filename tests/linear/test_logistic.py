@@ -42,7 +42,7 @@ def test_coefficients_match_scikit_learn(container, n_classes, options):
     X, y = table(n_classes=n_classes)
     X, weights = X + 1, np.random.default_rng(1).random(len(y)) * 3
     ours = LogisticRegression(C=0.5, tol=1e-9, **options).fit(container(X), y, weights)
-    theirs = exact(C=0.5, **options).fit(X, y, weights)
+    theirs = exact(alpha=2, **options).fit(X, y, weights)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
     np.testing.assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-5)
 
@@ -79,6 +79,18 @@ def test_both_spellings_of_the_penalty():
     for options in {"penalty": "l2", "l1_ratio": 0.5}, {"penalty": None, "C": 3}:
         with pytest.raises(ValueError, match="no effect"):
             LogisticRegression(**options).fit(X, y)
+
+
+def test_alpha_is_the_inverse_of_c():
+    X, y = table()
+    for alpha, C in (4, 0.25), (0, np.inf):
+        by_alpha, by_c = LogisticRegression(alpha=alpha), LogisticRegression(C=C)
+        np.testing.assert_array_equal(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
+    for options in {"C": 3}, {"penalty": None}, {"alpha": 0, "l1_ratio": 1}:
+        with pytest.raises(ValueError, match="no effect"):
+            LogisticRegression(**{"alpha": 2} | options).fit(X, y)
+    with pytest.raises(ValueError, match="alpha"):
+        LogisticRegression(alpha=np.inf).fit(X, y)
 
 
 def test_one_versus_rest_and_standardize():

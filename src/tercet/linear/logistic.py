@@ -33,7 +33,9 @@ class LogisticRegression(LinearClassifier):
     Parameters
     ----------
     penalty : "auto", "l2", "l1", "elasticnet" or None
-        "auto" leaves the choice to `l1_ratio` and `C`.
+        "auto" leaves the choice to `l1_ratio` and the strength.
+    alpha : float or None
+        The penalty's strength, 1 / C, where 0 means no penalty. Give it or `C`, not both.
     C : float
         The inverse of the penalty's strength. Infinity means no penalty.
     l1_ratio : float
@@ -51,6 +53,7 @@ class LogisticRegression(LinearClassifier):
     """
 
     penalty: str | None = field(default="auto", kw_only=False)
+    alpha: float | None = None
     C: float = 1.0
     l1_ratio: float | None = 0.0
     multi_class: str = "multinomial"
@@ -59,6 +62,7 @@ class LogisticRegression(LinearClassifier):
     _rules = {
         **SHARED_RULES,
         "penalty": NONE | one_of("auto", "l2", "l1", "elasticnet"),
+        "alpha": NONE | number(0),
         "C": number(0, ends="(]"),
         "l1_ratio": NONE | number(0, 1, "[]"),
         "multi_class": one_of("multinomial", "ovr", "auto"),
@@ -71,19 +75,26 @@ class LogisticRegression(LinearClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self.penalty is None and self.C not in (1.0, np.inf):
-            raise ValueError(f"C={self.C} has no effect with penalty=None: leave one of them out")
+        if self.alpha is not None and self.C != 1:
+            raise ValueError(f"C={self.C} has no effect with alpha={self.alpha}, which is 1 / C")
+        given = f"C={self.C}" if self.alpha is None else f"alpha={self.alpha}"
+        if self.penalty is None and self._strength not in (0, 1):
+            raise ValueError(f"{given} has no effect with penalty=None: leave one of them out")
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("penalty='elasticnet' needs an l1_ratio")
         strength, l1_ratio = self._penalty_terms()
         if self.l1_ratio and (self.l1_ratio != l1_ratio or not strength):
-            cause = "C=inf" if np.inf == self.C else f"penalty={self.penalty!r}"
+            cause = f"penalty={self.penalty!r}" if self._strength else given
             raise ValueError(f"l1_ratio={self.l1_ratio} has no effect with {cause}")
+
+    @property
+    def _strength(self) -> float:
+        return 1 / self.C if self.alpha is None else float(self.alpha)
 
     def _penalty_terms(self) -> tuple[float, float]:
         """The penalty's strength, and its share of L1."""
         fixed: dict[str | None, float] = {"l1": 1.0, "l2": 0.0}
-        strength = 0.0 if self.penalty is None else 1 / self.C
+        strength = 0.0 if self.penalty is None else self._strength
         return strength, fixed.get(self.penalty, self.l1_ratio or 0.0)
 
     @property
