@@ -6,7 +6,7 @@ Names load on first use, so that `import tercet` and `tercet --help` stay quick.
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "linear.logistic": ["LogisticRegression"],
