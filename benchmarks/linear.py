@@ -21,6 +21,7 @@ from sklearnex import linear_model as intelex
 
 import tercet
 from benchmarks.harness import OURS, Contestant, main
+from benchmarks.lineup import intelex_has
 from benchmarks.tables import load
 
 EXCESS = 1e-4
@@ -110,7 +111,7 @@ def logistic(case, options):
         models[solver] = linear_model.LogisticRegression(solver=solver, max_iter=2000)
     if "liblinear" in models:
         models["liblinear"].set_params(dual=True)
-    if not sparse.issparse(X):
+    if not sparse.issparse(X) and intelex_has("linear_model", "LogisticRegression"):
         models["intelex"] = intelex.LogisticRegression(max_iter=2000)
     return at_equal_objective(f"logistic-{case}", models, logistic_objective, X, y)
 

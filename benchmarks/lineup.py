@@ -37,9 +37,22 @@ def named(name, threads, modules, **settings):
     return models
 
 
+@functools.cache
+def intelex_has(package, name):
+    """Its estimators subclass scikit-learn's, so one may break with a new release of that."""
+    if not hasattr(getattr(sklearnex, package, None), name):
+        return False
+    try:
+        getattr(getattr(sklearnex, package), name)()
+    except TypeError:
+        print(f"Left out: intelex's {name}, which fails with scikit-learn {sklearn.__version__}")
+        return False
+    return True
+
+
 def plain(name, package, threads, is_sparse, rows, **settings):
     modules = {"scikit-learn": getattr(sklearn, package)}
-    if hasattr(getattr(sklearnex, package, None), name):
+    if intelex_has(package, name):
         modules["intelex"] = getattr(sklearnex, package)
     return named(name, threads, modules, **settings)
 

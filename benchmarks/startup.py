@@ -20,7 +20,7 @@ import polars as pl
 
 from benchmarks.harness import OURS, Contestant, main
 from benchmarks.interfaces import generated
-from benchmarks.lineup import MANY_ROWS
+from benchmarks.lineup import MANY_ROWS, intelex_has
 
 SCRATCH = tempfile.TemporaryDirectory()
 PENGUINS = Path(__file__).resolve().parents[1] / "examples" / "penguins.csv"
@@ -129,6 +129,8 @@ def beside_scripts(case, options):
     }
     for peer, settings in peers.items():
         module, _, name = peer.rpartition(".")
+        if module.startswith(INTELEX) and not intelex_has(module.partition(".")[2], name):
+            continue
         script = SCRIPT.format(module=module, name=name, path=path, settings=settings | shared)
         entries[module.partition(".")[0]] = contestant(["-c", script], float)
     return entries
