@@ -1,8 +1,15 @@
+import threading
+import warnings
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pytest
 from sklearn import metrics as peer
 
 from tercet.core.metrics import get_metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.random(200)
@@ -84,3 +91,37 @@ def test_a_metric_that_needs_both_classes_is_undefined_on_one(metric):
 def test_a_function_of_unknown_direction_is_refused():
     with pytest.raises(ValueError, match="whether higher is better"):
         get_metric(lambda truth, guess: 0.0, None)
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def miss_error(y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike = None):
+        return np.average(y_true != y_pred, weights=sample_weight)
+
+    def scorer(model, X: ArrayLike, y: ArrayLike):
+        return np.mean(model.predict(X) == y)
+
+    classes, y, p = np.array(["a", "b"]), np.array([0, 1]), np.array([[0.9, 0.1], [0.8, 0.2]])
+    assert get_metric(miss_error, classes).loss(y, p, np.array([3.0, 1.0])) == 0.25
+    assert get_metric(scorer, classes).loss(y, p) == -0.5
+
+
+def test_folds_that_lack_a_class_are_scored_on_threads_without_silencing_the_process():
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def score(entered, awaited):
+        def scorer(model, X, y):
+            entered.set()
+            return awaited.wait(0.2)
+
+        get_metric(scorer, np.arange(2))(np.zeros(1, int), np.eye(1, 2))
+
+    def second():
+        first_in.wait()
+        score(second_in, first_out)
+
+    before, thread = list(warnings.filters), threading.Thread(target=second)
+    thread.start()
+    score(first_in, second_in)
+    first_out.set()
+    thread.join()
+    assert warnings.filters == before

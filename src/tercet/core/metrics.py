@@ -6,6 +6,8 @@ predictions are probabilities, rows by classes. For regression both are numbers.
 
 import inspect
 import math
+import os
+import threading
 import warnings
 from annotationlib import Format
 from collections.abc import Callable
@@ -24,6 +26,11 @@ HIGHER_IS_BETTER = ("_score", "_corrcoef")
 LOWER_IS_BETTER = ("_loss", "_error", "_deviance")
 
 Weights = np.ndarray | None
+
+# Warning filters belong to the whole process, so threads that overlap would restore each other's.
+_scoring = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: globals().update(_scoring=threading.RLock()))
 
 
 @dataclass(frozen=True)
@@ -174,20 +181,22 @@ def _apply_scorer(
     if classes is None:
         return scorer(_EchoRegressor(), predicted, y, **options)
     score = partial(scorer, _EchoClassifier(classes), predicted, classes[y], **options)
-    if np.bincount(y, minlength=len(classes)).all():
-        return score()
-    # On a fold or a batch that lacks a class, scikit-learn's metrics warn or refuse.
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    with _scoring:  # around both calls, since scikit-learn's own checks swap the filters too
+        if np.bincount(y, minlength=len(classes)).all():
             return score()
-    except ValueError:
-        return math.nan
+        # On a fold or a batch that lacks a class, scikit-learn's metrics warn or refuse.
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return score()
+        except ValueError:
+            return math.nan
 
 
 def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
     """A scorer(model, X, y), or a function(y_true, y_pred) such as those of `sklearn.metrics`."""
     name = getattr(function, "__name__", "score")
-    parameters = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    parameters = signature.parameters
     required = [
         p.name
         for p in parameters.values()
@@ -205,7 +214,10 @@ def _from_callable(function: Any, classes: np.ndarray | None) -> Metric:
     ranks = classes is not None and (
         name == "log_loss" or bool({"y_score", "y_proba"} & set(parameters))
     )
-    scorer = make_scorer(function, response_method="predict_proba" if ranks else "predict")
+    # scikit-learn would read the signature itself, and fail on names that only type checkers see.
+    signed: Any = partial(function)
+    signed.__name__, signed.__signature__ = name, signature
+    scorer = make_scorer(signed, response_method="predict_proba" if ranks else "predict")
     return Metric(name, not name.endswith(LOWER_IS_BETTER), partial(_apply_scorer, scorer, classes))
 
 
