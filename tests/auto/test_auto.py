@@ -110,6 +110,15 @@ def test_a_class_too_rare_for_every_fold_is_still_scored(metric, n_classes):
     assert model.score_ > model.baseline_score_ + 0.2
 
 
+def test_a_metric_need_not_take_weights():
+    def worst_error(y_true, y_pred):
+        return np.abs(y_true - y_pred).max()
+
+    X = normal(100, 2)
+    model = AutoRegressor(metric=worst_error, max_models=1).fit(X, X[:, 0])
+    assert model.score_ == pytest.approx(worst_error(X[:, 0], model.held_out_predictions_))
+
+
 def test_the_absolute_error_aims_at_the_median():
     X = normal(600, 2)
     y = 3 * X[:, 0] + 20 * (np.arange(600) % 5 == 0)

@@ -177,7 +177,8 @@ class _EchoClassifier(ClassifierMixin, BaseEstimator):
 def _apply_scorer(
     scorer: Any, classes: np.ndarray | None, y: np.ndarray, predicted: np.ndarray, weights: Weights
 ) -> float:
-    options = {} if weights is None else {"sample_weight": weights}
+    # Weights of 1 stand for none, and many a metric takes no weights.
+    options = {} if weights is None or (weights == 1).all() else {"sample_weight": weights}
     if classes is None:
         return scorer(_EchoRegressor(), predicted, y, **options)
     score = partial(scorer, _EchoClassifier(classes), predicted, classes[y], **options)
