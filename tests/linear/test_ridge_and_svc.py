@@ -104,6 +104,28 @@ def test_linear_svc_does_not_mind_a_huge_column(loss):
     assert LinearSVC(loss=loss).fit(X, y > 0).score(X, y > 0) >= plain - 0.05
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e-12, 1e-40])
+@pytest.mark.parametrize(
+    "model",
+    [Ridge(), LinearSVC(), LogisticRegression(), LogisticRegression(l1_ratio=0.5)],
+    ids=repr,
+)
+def test_columns_too_tiny_to_matter_leave_the_others_alone(model, scale):
+    X, y, _ = table(300, 8)
+    y = X[:, 0] + y / 4 > 0.3
+    alone = clone(model).fit(X[:, :1], y)
+    X[:, 1:] *= scale
+    beside = clone(model).fit(X, y)
+    np.testing.assert_allclose(beside.coef_[..., :1], alone.coef_, rtol=1e-4)
+    np.testing.assert_allclose(beside.intercept_, alone.intercept_, rtol=1e-4)
+
+
+def test_an_overwhelming_penalty_leaves_the_log_odds_in_the_intercept():
+    X, _, _ = table(300, 8)
+    model = LogisticRegression(C=1e-30).fit(X, np.arange(300) < 60)
+    np.testing.assert_allclose(model.intercept_, np.log(60 / 240), rtol=1e-4)
+
+
 def fit_on_shards(model, data, shards):
     """Each shard's model, from threads that add their arrays up at a barrier."""
     barrier, posted = threading.Barrier(len(shards), timeout=60), {}

@@ -14,11 +14,12 @@ def add_to_diagonal(matrix: np.ndarray, values: Any) -> None:
     matrix.flat[:: len(matrix) + 1] += values
 
 
-def factorise(matrix: np.ndarray, jitter: float = JITTER) -> np.ndarray:
+def factorise(matrix: np.ndarray, n_rows: int, jitter: float = JITTER) -> np.ndarray:
     """The lower Cholesky factor, after raising the diagonal by as small a share as will do."""
     diagonal = matrix.diagonal()
-    median = sorted(diagonal.tolist())[len(diagonal) // 2]
-    floor = np.maximum(diagonal, 1e-6 * median + 1e-100)
+    # Each row adds about 1. Far more is a penalty, as on tiny columns, and would swamp the others.
+    typical = min(sorted(diagonal.tolist())[len(diagonal) // 2], n_rows)
+    floor = np.maximum(diagonal, 1e-6 * typical + 1e-100)
     while jitter < 1e3:
         raised = matrix.copy()
         add_to_diagonal(raised, jitter * floor)

@@ -195,7 +195,7 @@ class Curvature:
         self.is_whole, self._whole_at = True, self.objective.n_passes
 
     def _factorise(self, matrix: np.ndarray) -> np.ndarray:
-        factor = factorise(matrix)
+        factor = factorise(matrix, self.objective.rows.n_total)
         self.is_diagonal = False
         is_rough = self.objective.rows.dtype == np.float32
         if is_rough and is_collinear(factor, matrix, FLOAT32_PIVOT):

@@ -81,7 +81,7 @@ def _settle(
     point = objective.at(theta)
     for _ in range(NEWTON_STEPS):
         hessian = loss_hessian(objective, point.theta, objective.rows.n_total)
-        factor = factorise(hessian[np.ix_(free, free)], jitter=1e-15)
+        factor = factorise(hessian[np.ix_(free, free)], objective.rows.n_total, jitter=1e-15)
         step = np.zeros_like(theta)
         step.flat[free] = -solve_with(factor, point.gradient.flat[free])
         moved, harmed, drifting = _count_moves(objective, step)

@@ -52,7 +52,8 @@ def _newton_step(
     """The step and its slope. Only a step that may end the fit needs the model solved finely."""
     assert objective.penalty.lasso is not None
     hessian = curvature.whole_matrix(point)
-    add_to_diagonal(hessian, 1e-12 * hessian.diagonal().mean() + 1e-100)
+    typical = min(hessian.diagonal().mean(), objective.rows.n_total)  # as in `factorise`
+    add_to_diagonal(hessian, 1e-12 * typical + 1e-100)
     lasso = np.broadcast_to(objective.penalty.lasso, objective.shape).flatten()
     for share in ROUGH, FINE:
         theta = point.theta.copy()

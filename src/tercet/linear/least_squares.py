@@ -23,7 +23,7 @@ def solve_exactly(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray:
     sums = gram_matrix(rows, rows.source(weights=rows.weights, targets=y))
     matrix, right = sums[:-1, :-1], sums[:-1, -1:]
     add_to_diagonal(matrix, penalty.ridge[:, 0])
-    factor = factorise(matrix, jitter=1e-16)
+    factor = factorise(matrix, rows.n_total, jitter=1e-16)
     if not is_collinear(factor, matrix, WELL_POSED):
         return solve_with(factor, right)
     # Collinear features with next to no penalty: of all the best fits, take the shortest.
@@ -41,7 +41,7 @@ def solve_by_refining(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray
     sums = wide_gram_matrix(rows, rows.source(weights=rows.weights, targets=y), np.float32)
     matrix = sums[:-1, :-1].astype(np.float32, copy=False)
     add_to_diagonal(matrix, penalty.ridge[:, 0])
-    factor = factorise(matrix, jitter=1e-7)
+    factor = factorise(matrix, rows.n_total, jitter=1e-7)
     if is_collinear(factor, matrix, WELL_POSED_IN_FLOAT32):
         return None
     rows = replace(rows, streamed_passes=MOST_REFINEMENTS)
