@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn import linear_model, svm
 from sklearn.base import clone
 
@@ -53,6 +53,27 @@ def test_wide_ridge_takes_a_penalty_beyond_float32(scale, alpha):
     X[:, 3] *= scale
     expected = linear_model.Ridge(alpha, solver="cholesky").fit(X, y).coef_
     np.testing.assert_allclose(Ridge(alpha).fit(X, y).coef_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "digits", "error"),
+    [
+        ((40, 300), (5, 6), 1e-8),
+        ((40, 300), (0, 9), 1e-7),
+        ((100, 450), (7, 8), 1e-8),
+        ((100, 900), (0, 4), 1e-2),
+        ((100, 900, 0.1), (0, 4), 1e-2),
+    ],
+    ids=str,
+)
+def test_the_penalty_decides_where_large_features_outnumber_the_rows(shape, digits, error):
+    X, y, _ = table(*shape)
+    X = X @ sparse.diags(np.logspace(*digits, shape[1]))
+    dense = X.toarray() if sparse.issparse(X) else X
+    contrasts = linalg.helmert(len(y))  # they centre the rows, and leave no singular value of 0
+    left, sizes, right = np.linalg.svd(contrasts @ dense, full_matrices=False)
+    expected = right.T @ (sizes / (sizes**2 + 1) * (left.T @ contrasts @ y))
+    assert linalg.norm(Ridge().fit(X, y).coef_ - expected) < error * linalg.norm(expected)
 
 
 def test_least_squares_shares_a_coefficient_between_copies():

@@ -15,6 +15,7 @@ SUFFICIENT_DECREASE = 1e-4
 LONGEST_SEARCH = 40
 ROUNDING = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 SMALLEST_GAP, STALLED_GAP = 1e-19, 1e-9  # as shares of the objective
+FAINTEST_RIDGE = 1e-11  # of the loss's curvature: a fainter one would magnify rounding errors
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,20 @@ def is_close(objective: Objective, point: Point, gap: float, tol: float) -> bool
     unscaled = gradient / np.where(rows.factor > 0, rows.factor, 1)[:, None]
     unscaled[:-1] += rows.centre[:, None] * gradient[-1]
     return bool(np.abs(unscaled).max() <= tol / 4 * rows.n_total)
+
+
+def may_hide_a_gap(objective: Objective, point: Point, tol: float) -> bool:
+    """Whether the ridge penalty's own curvature leaves room for a gap of more than `tol`.
+
+    With more features than rows, most directions have no other, and estimates overlook them.
+    """
+    rows, ridge = objective.rows, objective.penalty.ridge
+    if rows.width <= rows.n_total:
+        return False
+    faintest = FAINTEST_RIDGE * point.curvature
+    least = np.where(ridge > 0, np.maximum(ridge, faintest), np.inf)
+    allowed = max(tol, STALLED_GAP) * (point.value + faintest)
+    return bool(np.vdot(point.gradient / least, point.gradient) / 2 > allowed)
 
 
 def has_stalled_close(objective: Objective, point: Point, gap: float) -> bool:

@@ -14,6 +14,7 @@ from tercet.runtime.threads import check_cancelled
 
 # The least share of a feature's variance that the others leave unexplained, by precision.
 WELL_POSED, WELL_POSED_IN_FLOAT32 = 1e-10, 3e-5
+FLAT = 1e-14  # of the largest eigenvalue: smaller ones are rounding error
 REFINED_WIDTH = 400  # from here, a matrix in float32 saves more than the refining passes cost
 LARGEST_RIDGE_IN_FLOAT32 = 1e20  # a coefficient's steps would underflow
 MOST_REFINEMENTS, SLOWEST_RATE, EXACT = 6, 0.03, 1e-13
@@ -22,13 +23,29 @@ MOST_REFINEMENTS, SLOWEST_RATE, EXACT = 6, 0.03, 1e-13
 def solve_exactly(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray:
     sums = gram_matrix(rows, rows.source(weights=rows.weights, targets=y))
     matrix, right = sums[:-1, :-1], sums[:-1, -1:]
+    squares = matrix.diagonal().copy()
     add_to_diagonal(matrix, penalty.ridge[:, 0])
     factor = factorise(matrix, rows.n_total, jitter=1e-16)
     if not is_collinear(factor, matrix, WELL_POSED):
         return solve_with(factor, right)
-    # Collinear features with next to no penalty: of all the best fits, take the shortest.
     unit = 1 / np.sqrt(matrix.diagonal())[:, None]
-    return unit * (linalg.pinvh(unit * matrix * unit.T, rtol=1e-14) @ (unit * right))
+    np.fill_diagonal(matrix, squares)
+    roots = unit * np.sqrt(penalty.ridge)
+    return unit * _solve_collinear(unit * matrix * unit.T, roots, unit * right)
+
+
+def _solve_collinear(gram: np.ndarray, roots: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For a penalty, given by its square roots, that rounding would lose beside `gram`.
+
+    Along directions that the rows cannot tell apart it alone decides, or else the shortest fit.
+    """
+    values, vectors = linalg.eigh(gram)
+    is_seen = values > FLAT * values[-1]
+    seen, flat = vectors[:, is_seen], vectors[:, ~is_seen]
+    basis = seen - flat @ np.linalg.lstsq(roots * flat, roots * seen)[0]
+    charged = roots * basis
+    reduced = np.diag(values[is_seen]) + charged.T @ charged
+    return basis @ np.linalg.solve(reduced, seen.T @ right)
 
 
 def solve_by_refining(rows: Rows, y: np.ndarray, penalty: Penalty) -> np.ndarray | None:

@@ -5,7 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.linear.curvature import ALWAYS_AFFORDABLE, Curvature
-from tercet.linear.descent import Limits, Solution, has_stalled_close, is_close, search_line
+from tercet.linear.descent import (
+    Limits,
+    Solution,
+    has_stalled_close,
+    is_close,
+    may_hide_a_gap,
+    search_line,
+)
 from tercet.linear.lasso import minimise_with_lasso
 from tercet.linear.memory import Memory
 from tercet.linear.objective import Objective
@@ -52,7 +59,8 @@ def _minimise_smooth(objective: Objective, limits: Limits, start: np.ndarray) ->
         slope = float(np.vdot(point.gradient, step))
         # An estimate that has been in use for long means slow progress: trust it less.
         gap = abs(slope) / 2 * (1 + age / 2)
-        if is_close(objective, point, gap, limits.tol):
+        seems_close = is_close(objective, point, gap, limits.tol)
+        if seems_close and not may_hide_a_gap(objective, point, limits.tol):
             if curvature.is_diagonal and len(step) <= ALWAYS_AFFORDABLE:
                 insist = True  # a diagonal is blind to the differences of similar features
                 continue
