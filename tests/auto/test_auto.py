@@ -115,8 +115,9 @@ def test_a_metric_need_not_take_weights():
         return np.abs(y_true - y_pred).max()
 
     X = normal(100, 2)
-    model = AutoRegressor(metric=worst_error, max_models=1).fit(X, X[:, 0])
-    assert model.score_ == pytest.approx(worst_error(X[:, 0], model.held_out_predictions_))
+    y = X.sum(axis=1)
+    model = AutoRegressor(metric=worst_error, max_models=1).fit(X, y)
+    assert model.score_ == pytest.approx(worst_error(y, model.held_out_predictions_))
 
 
 def test_the_absolute_error_aims_at_the_median():
