@@ -217,14 +217,14 @@ def test_a_large_table_gets_fewer_folds_and_then_fewer_rows():
     assert len(short.folds) == 1 and shortest.data.n_rows < 200_000
 
 
-def test_the_plan_follows_the_threads_only_where_time_is_short():
+def test_only_one_thread_that_is_short_of_time_gets_another_plan():
     data = ingest(np.zeros((30_000, 30), np.float32), np.arange(30_000) % 2, classify=True)
     ample = [make_plan(data, None, None, 600, threads, 0) for threads in (1, 2, 6)]
     assert {(plan.budget, len(plan.folds), plan.is_usual) for plan in ample} == {(1200, 6, True)}
     short = [make_plan(data, None, None, 10, threads, 0) for threads in (1, 2, 6, 64)]
-    assert [plan.budget for plan in short] == [10, 20, 60, 60]
-    assert [len(plan.folds) for plan in short] == [2, 4, 6, 6]
-    assert [plan.is_usual for plan in short] == [False, True, False, False]
+    assert [plan.budget for plan in short] == [10, 20, 20, 20]
+    assert [len(plan.folds) for plan in short] == [2, 4, 4, 4]
+    assert [plan.is_usual for plan in short] == [False, True, True, True]
 
 
 def test_a_plan_for_one_thread_counts_as_cut_short(monkeypatch):

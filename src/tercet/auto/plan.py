@@ -1,8 +1,8 @@
 """How much a table can afford: rough costs of each family, and the rows and folds to use.
 
 The plan follows from the table's shape and the time limit, never from a measured time, so that it
-is the same on every run. The number of threads counts only where time is short. Costs are seconds
-on one modest core.
+is the same on every run and machine. Only a single thread that is short of time gets a smaller one.
+Costs are seconds on one modest core.
 """
 
 import math
@@ -16,8 +16,7 @@ from tercet.data.dataset import Dataset
 from tercet.data.folds import hold_out
 from tercet.ensemble.splits import Fold, count_units, make_folds
 
-USUAL_THREADS = 2  # a table with time to spare gets this plan, whatever the threads
-MOST_THREADS_ALONE = 4  # that a fold which runs alone is trusted to keep busy
+USUAL_THREADS = 2  # more threads finish the same plan sooner
 TINY = 600  # rows: below this, the mean of many fold models beats one model of all rows
 ENOUGH_SCORED, ENOUGH_OF_A_CLASS, LARGEST_FOLD = 12_000, 300, 30_000
 FEWEST_ROUNDS = 80
@@ -82,7 +81,7 @@ class Plan:
     folds: list[Fold]
     refits: bool  # whether the chosen models are fitted once more, on all rows
     budget: float  # seconds of one core
-    is_usual: bool  # or else it was fitted to this number of threads
+    is_usual: bool  # or else it was cut down for a single thread
 
     @property
     def n_fits(self) -> float:
@@ -98,14 +97,14 @@ class Plan:
 def make_plan(
     data: Dataset, cv: Any, groups: np.ndarray | None, limit: float, threads: int, seed: int
 ) -> Plan:
-    if _is_cheap(Shape.of(data), USUAL_THREADS * limit):
+    if threads > 1 or _is_cheap(Shape.of(data), USUAL_THREADS * limit):
         threads = USUAL_THREADS
-    alone = min(threads, MOST_THREADS_ALONE)
-    data = _affordable_rows(data, alone * limit, seed)
+    budget = threads * limit
+    data = _affordable_rows(data, budget, seed)
     shape = Shape.of(data)
     if cv is None:
         count = _fold_count(data.n_rows)
-        run = _folds_to_run(data, shape, limit, min(threads, count))
+        run = _folds_to_run(data, shape, budget)
         if run == 1:
             count = max(count, min(LONE_FOLD_OF, data.n_rows // 800))
         folds = make_folds(data, max(2, min(count, count_units(data, groups))), groups, seed, run)
@@ -113,7 +112,6 @@ def make_plan(
         folds = make_folds(data, cv, groups, seed)
     trained = np.mean([len(train) for train, _ in folds]) / data.n_rows
     is_bagged = data.n_rows < TINY and len(folds) > 4 and isinstance(cv, numbers.Integral | None)
-    budget = limit * (min(threads, len(folds)) if len(folds) > 1 else alone)
     refits = bool(trained < 0.92) and not is_bagged
     plan = Plan(data, shape, folds, refits, budget, threads == USUAL_THREADS)
     if np.bincount(plan.scored).max() > 1:
@@ -143,10 +141,10 @@ def _affordable_rows(data: Dataset, budget: float, seed: int) -> Dataset:
     return replace(sample, parent=None, rows=None)  # or all rows would still be binned
 
 
-def _folds_to_run(data: Dataset, shape: Shape, limit: float, threads: int) -> int:
-    """All of them if that is cheap. Otherwise, enough to tell the models apart, in full waves."""
+def _folds_to_run(data: Dataset, shape: Shape, budget: float) -> int:
+    """All of them if that is cheap. Otherwise, enough to tell the models apart, in pairs."""
     count, fold_seconds = _fold_count(data.n_rows), shape.booster_seconds()
-    if _is_cheap(shape, threads * limit):
+    if _is_cheap(shape, budget):
         return count
     wanted, share = ENOUGH_SCORED / data.n_rows, 1 / 6
     if data.n_classes:
@@ -154,9 +152,7 @@ def _folds_to_run(data: Dataset, shape: Shape, limit: float, threads: int) -> in
         wanted = max(wanted, ENOUGH_OF_A_CLASS / rare_rows)
         if rare_rows < 3 * ENOUGH_OF_A_CLASS:  # the few rows that decide the loss are all needed
             share = 1 / 3
-    if threads == 1:  # it runs folds in pairs too, since one fold alone judges poorly
-        threads, limit = 2, limit / 2
-    waves = min(math.ceil(wanted * count / threads), int(share * limit / fold_seconds))
-    if waves == 0 or wanted * count < 1:
-        return threads if count < 12 and fold_seconds < limit else 1
-    return min(count, threads * waves)
+    pairs = min(math.ceil(wanted * count / 2), int(share * budget / fold_seconds / 2))
+    if pairs == 0 or wanted * count < 1:
+        return 2 if count < 12 and fold_seconds < budget / 2 else 1
+    return min(count, 2 * pairs)
