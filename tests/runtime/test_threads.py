@@ -1,5 +1,7 @@
 import _thread
+import signal
 import threading
+import time
 
 import joblib
 import numpy as np
@@ -64,3 +66,27 @@ def test_ctrl_c_ends_an_endless_fit_and_leaves_the_model_as_it_was():
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_estimators=10**9).fit(X, X[:, 0])
     assert model.n_iter_ == 2
+
+
+@pytest.mark.skipif(not hasattr(signal, "siginterrupt"), reason="needs POSIX signals")
+def test_ctrl_c_ends_a_wait_under_a_handler_that_restarts_calls():
+    main, waits, finished = threading.main_thread(), threading.Barrier(2), []
+
+    def task(_):
+        waits.wait()
+        if threading.current_thread() is not main:
+            time.sleep(0.1)
+            signal.pthread_kill(main.ident, signal.SIGINT)
+            for _ in range(500):
+                check_cancelled()
+                time.sleep(0.01)
+            finished.append(True)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.siginterrupt(signal.SIGINT, False)  # as importing Polars does
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            parallel_map(task, range(2), 2)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not finished

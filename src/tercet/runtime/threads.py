@@ -122,8 +122,10 @@ def run_on(
         result = run(0)
         running += 1
         while running:
-            finished.get()
-            running -= 1
+            # Polars's signal handler restarts a wait without a timeout, which would ignore Ctrl-C.
+            with contextlib.suppress(queue.Empty):
+                finished.get(timeout=0.1)
+                running -= 1
     except BaseException as error:
         fail(error)
         # A kernel that is still running holds its own buffers, so the wait may be cut short.
