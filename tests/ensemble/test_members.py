@@ -1,3 +1,5 @@
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +14,9 @@ from sklearn.preprocessing import StandardScaler
 import tercet
 from tercet.data.dataset import ingest
 from tercet.ensemble.members import dataset_rows, fit_member, member_probabilities, seeded
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 X = np.arange(12.0).reshape(6, 2)
 Y = np.array(list("abcabc"))
@@ -72,3 +77,14 @@ def test_seeding_reaches_nested_estimators_and_can_spare_set_seeds():
     template = make_pipeline(tercet.VotingClassifier([], random_state=5))
     assert seeded(template, 9)[0].random_state == 9
     assert seeded(template, 9, reseed=False)[0].random_state == 5
+
+
+def test_a_member_may_name_what_only_a_type_checker_imports():
+    class Annotated(GaussianNB):
+        def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None):
+            self.weights_ = sample_weight
+            return super().fit(X, y)
+
+    weights = np.linspace(0.5, 1.5, 6)
+    model = tercet.VotingClassifier([("own", Annotated())]).fit(X, Y, weights)
+    np.testing.assert_array_equal(model.estimators_[0].weights_, weights)

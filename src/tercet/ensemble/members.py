@@ -4,6 +4,8 @@ Ours train on views of the ensemble's dataset and predict from its table, so not
 binned twice. Foreign ones get slices of the caller's own input. All see the original labels.
 """
 
+import inspect
+from annotationlib import Format
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +14,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
 from tercet.core.estimator import Classifier, Estimator, Regressor
 from tercet.data.columns import CATEGORY, library_of
@@ -172,7 +173,10 @@ def _weight_parameter(member: Any) -> str:
         step, last = member.steps[-1]
         inner = _weight_parameter(last)
         return inner and f"{step}__{inner}"
-    return "sample_weight" if has_fit_parameter(member, "sample_weight") else ""
+    if not hasattr(member, "fit"):
+        return ""
+    signature = inspect.signature(member.fit, annotation_format=Format.FORWARDREF)
+    return "sample_weight" if "sample_weight" in signature.parameters else ""
 
 
 def _rows_for_weights(
