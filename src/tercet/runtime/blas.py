@@ -6,12 +6,20 @@ import threading
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, for the controller to find)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 @functools.cache
 def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: list[int]) -> None:
+    # threadpoolctl obeys only the first thread that set a limit, and any thread may run a fit.
+    OpenBLASController.clear_controlling_thread(force=True)
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
 
 
 class _Limit:
@@ -26,16 +34,14 @@ class _Limit:
         with self.lock:
             if not self.holders:
                 self.threads_before = [library.get_num_threads() for library in _libraries()]
-                for library in _libraries():
-                    library.set_num_threads(1)
+                _set_threads([1] * len(self.threads_before))
             self.holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.holders -= 1
             if not self.holders:
-                for library, threads in zip(_libraries(), self.threads_before, strict=True):
-                    library.set_num_threads(threads)
+                _set_threads(self.threads_before)
 
 
 _limit = _Limit()
